@@ -3,6 +3,7 @@ package scylla_test
 import (
 	"crypto/rand"
 	"testing"
+	"time"
 
 	"github.com/gocql/gocql"
 	"github.com/stretchr/testify/require"
@@ -39,6 +40,8 @@ func newLog() (log backend.LogID) {
 	_, _ = rand.Read(log.Conversation[:])
 	return log
 }
+
+const patience, pollEvery = time.Minute, 50 * time.Millisecond
 
 var firstBucket = backend.SeqRange{First: 0, Last: backend.BucketSeqs - 1}
 

@@ -44,7 +44,7 @@ func Connect(addrs ...string) (*gocql.Session, error) {
 // ConnectVia is [Connect] to the single node at addr, with all traffic through proxy.
 func ConnectVia(addr string, proxy *testserver.Proxy) (*gocql.Session, error) {
 	config := ClusterConfig(addr)
-	config.Dialer = proxyDialer{proxy.Addr}
+	config.Dialer = Via(proxy)
 	return config.CreateSession()
 }
 
@@ -88,7 +88,9 @@ func closeWithTest(tb testing.TB, session *gocql.Session, err error) *gocql.Sess
 	return session
 }
 
-// proxyDialer reaches the proxy whichever address the driver asks for.
+// Via returns a dialer that reaches proxy whichever address the driver asks for.
+func Via(proxy *testserver.Proxy) gocql.Dialer { return proxyDialer{proxy.Addr} }
+
 type proxyDialer struct{ proxy string }
 
 func (d proxyDialer) DialContext(ctx context.Context, network, _ string) (net.Conn, error) {
