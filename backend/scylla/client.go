@@ -93,7 +93,7 @@ func (c *client) run(ctx context.Context, kind requestKind, send func() error) e
 		if cause == nil {
 			return nil
 		}
-		class, again := classify(kind, cause)
+		again, class := classify(kind, cause)
 		err := fmt.Errorf("%w: %w", class, cause)
 		if errors.Is(class, backend.ErrOutcomeUnknown) {
 			doubt = err

@@ -23,24 +23,24 @@ var errRejected = errors.New("lethe: the CQL server rejected a statement")
 
 // classify maps a failed attempt to one of package backend's errors, and says
 // whether another attempt is safe and may help.
-func classify(kind requestKind, cause error) (class error, again bool) {
+func classify(kind requestKind, cause error) (again bool, class error) {
 	switch {
 	case errors.Is(cause, gocql.ErrSessionClosed):
-		return backend.ErrClosed, false
+		return false, backend.ErrClosed
 	case hasCode(cause, gocql.ErrCodeSyntax, gocql.ErrCodeInvalid, gocql.ErrCodeConfig):
-		return errRejected, false
+		return false, errRejected
 	case hasCode(cause, gocql.ErrCodeUnauthorized, gocql.ErrCodeCredentials):
-		return backend.ErrUnavailable, false
+		return false, backend.ErrUnavailable
 	}
 	// Whoever has waited out a timeout is not made to wait for another.
 	again = !errors.Is(cause, gocql.ErrTimeoutNoResponse) &&
 		!errors.Is(cause, context.Canceled) && !errors.Is(cause, context.DeadlineExceeded)
 	if kind == readRequest || notStarted(kind, cause) {
-		return backend.ErrUnavailable, again
+		return again, backend.ErrUnavailable
 	}
 	// A conditional write that may have applied is never repeated: it would fail
 	// against its own value, or apply twice if the row has since changed back.
-	return backend.ErrOutcomeUnknown, again && kind == plainWrite
+	return again && kind == plainWrite, backend.ErrOutcomeUnknown
 }
 
 // notStarted reports whether a failed write cannot have reached any replica.
