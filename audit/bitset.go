@@ -7,11 +7,18 @@ type bitset []byte
 
 func (s bitset) has(n int64) bool { return n/8 < int64(len(s)) && s[n/8]&(1<<(n%8)) != 0 }
 
+func (s *bitset) grow(length int) { *s = append(*s, make([]byte, max(length-len(*s), 0))...) }
+
 func (s *bitset) add(n int64) {
-	if short := n/8 + 1 - int64(len(*s)); short > 0 {
-		*s = append(*s, make([]byte, short)...)
-	}
+	s.grow(int(n/8) + 1)
 	(*s)[n/8] |= 1 << (n % 8)
+}
+
+func (s *bitset) addAll(other bitset) {
+	s.grow(len(other))
+	for i, bits := range other {
+		(*s)[i] |= bits
+	}
 }
 
 // remove leaves no trailing zero byte, so an empty set has length 0.

@@ -40,7 +40,9 @@ func (f folder) checkpoint(size int64) string {
 	return f.checkpoints() + number(size/pageSize) + "/" + number(size)
 }
 
-func (f folder) page(page int64) string { return string(f) + "entries/" + number(page) + "/" }
+func (f folder) entries() string { return string(f) + "entries/" }
+
+func (f folder) page(page int64) string { return f.entries() + number(page) + "/" }
 
 func (f folder) bundle(from, to int64) string {
 	return f.page(from/pageSize) + number(from) + "-" + number(to)

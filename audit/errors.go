@@ -3,6 +3,8 @@ package audit
 import (
 	"errors"
 	"fmt"
+
+	"github.com/lethe/lethe/backend"
 )
 
 var (
@@ -55,4 +57,13 @@ func forged(format string, args ...any) error {
 
 func missingEntry(index int64) error {
 	return &damageError{Missing, fmt.Sprintf("entry %d is missing", index)}
+}
+
+// partlyWritten reports a failure that came after a write. A cause that would
+// claim that nothing was written is only quoted.
+func partlyWritten(written string, cause error) error {
+	if errors.Is(cause, backend.ErrUnavailable) {
+		cause = errors.New(cause.Error())
+	}
+	return fmt.Errorf("%w: %s: %w", backend.ErrOutcomeUnknown, written, cause)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/lethe/lethe/backend"
 	"github.com/lethe/lethe/internal/input"
 	"github.com/lethe/lethe/subject"
 )
@@ -50,8 +49,7 @@ func (l *Log) RecordOperations(ctx context.Context, operations ...Operation) err
 		batch := firstBlock(records[done:])
 		if _, err := l.appender.append(ctx, batch...); err != nil {
 			if done > 0 {
-				// The cause is not wrapped, since it would claim that nothing was written.
-				return fmt.Errorf("%w: after %d operations: %s", backend.ErrOutcomeUnknown, done, err.Error())
+				return partlyWritten(fmt.Sprintf("the first %d operations are recorded", done), err)
 			}
 			return err
 		}
