@@ -12,7 +12,7 @@ import (
 )
 
 // knownMarks is how many waiting marks are remembered.
-const knownMarks = 1 << 16
+const knownMarks = 1 << 15
 
 // agenda stores marks as a set ordered by queue, due time, log and tag. Claims
 // live in memory, so they end with the process.

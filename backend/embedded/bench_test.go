@@ -2,8 +2,8 @@ package embedded_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -11,22 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lethe/lethe/backend"
-	"github.com/lethe/lethe/backend/embedded"
 )
-
-func openOnDisk(tb testing.TB) *backend.Backend {
-	tb.Helper()
-	dir := tb.TempDir()
-	store, err := embedded.Open(filepath.Join(dir, "data"), filepath.Join(dir, "keys"))
-	require.NoError(tb, err)
-	tb.Cleanup(func() { require.NoError(tb, store.Close()) })
-	return store
-}
-
-func logNumber(n int) (log backend.LogID) {
-	binary.BigEndian.PutUint64(log.Conversation[:], uint64(n)*0x9e3779b97f4a7c15)
-	return log
-}
 
 // fill appends messages in turn to a run of logs, perCall at a time.
 func fill(tb testing.TB, hot backend.HotLog, firstLog, logs, messages, perCall int) {
@@ -86,6 +71,39 @@ func BenchmarkReadPage(b *testing.B) {
 		})
 		if err != nil || len(page[0].Entries) != 50 {
 			b.Fatal("no full page:", err)
+		}
+	}
+}
+
+func BenchmarkSwap64(b *testing.B) {
+	store := openOnDisk(b)
+	b.ResetTimer()
+	var callers sync.WaitGroup
+	for caller := range 64 {
+		callers.Go(func() {
+			for i := caller; i < b.N; i += 64 {
+				change := backend.Change{Name: fmt.Sprint(rand.Uint64()), New: make([]byte, 150)}
+				if err := store.Keys.Swap(b.Context(), fmt.Sprint(rand.IntN(64)), change); err != nil {
+					b.Error(err)
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func BenchmarkGetAbsent(b *testing.B) {
+	store := openOnDisk(b)
+	rows := make([]backend.Row, 500)
+	for range 1000 {
+		for i := range rows {
+			rows[i] = backend.Row{Key: backend.Key{Partition: "p", Name: fmt.Sprint(rand.Uint64())}, Value: make([]byte, 150)}
+		}
+		require.NoError(b, store.Keys.Put(b.Context(), rows...))
+	}
+	for b.Loop() {
+		if _, err := store.Keys.Get(b.Context(), backend.Key{Partition: "p", Name: fmt.Sprint(rand.Uint64())}); err != nil {
+			b.Fatal(err)
 		}
 	}
 }

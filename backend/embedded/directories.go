@@ -114,6 +114,6 @@ func isLockHeld(err error) bool {
 		return false
 	}
 	return errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) ||
-		runtime.GOOS == "windows" && errors.Is(err, windowsSharingViolation) ||
+		runtime.GOOS == "windows" && errors.Is(err, errWindowsSharingViolation) ||
 		strings.Contains(err.Error(), "lock held by current process") // Pebble gives this no type
 }

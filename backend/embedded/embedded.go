@@ -5,6 +5,10 @@
 // After a disk error the affected database stops: the write that met the error
 // gets [backend.ErrOutcomeUnknown] and later calls get [backend.ErrUnavailable].
 // Closing the backend and opening it again recovers every acknowledged write.
+//
+// Damaged files give [backend.ErrCorrupt], with one exception. If a store was
+// not closed, damage to its write-ahead log can pass for a write that the crash
+// cut short, and the writes from there on are lost.
 package embedded
 
 import (
@@ -32,8 +36,8 @@ type settings struct {
 func WithFS(fs vfs.FS) Option { return func(s *settings) { s.fs = fs } }
 
 // WithCacheSize sets the bytes shared by cached blocks and write buffers. Under
-// load the buffers take about 40 MiB of it. The default is 128 MiB, or 72 MiB
-// without cgo, where the garbage collector's headroom doubles the cost.
+// load the buffers take about 40 MiB of it. The default is 72 MiB. Expect twice
+// as much to be resident, since allocators hold on to freed blocks.
 func WithCacheSize(bytes int64) Option { return func(s *settings) { s.cacheSize = bytes } }
 
 // Open opens the store in the two directories, or creates one if neither holds

@@ -39,6 +39,13 @@ type engine struct {
 
 func openEngine(fs vfs.FS, dir string, options *pebble.Options) (*engine, error) {
 	e := &engine{fuse: newFuse(), closing: make(chan struct{})}
+	if options.ErrorIfNotExists { // Pebble would make the directory before it looks
+		if found, err := exists(fs, dir); err != nil {
+			return nil, unavailable(err)
+		} else if !found {
+			return nil, pebble.ErrDBDoesNotExist
+		}
+	}
 	options.FS = fusedFS{fs, e.fuse}
 	options.Logger = e.fuse
 	options.EventListener = &pebble.EventListener{
@@ -64,6 +71,11 @@ func openEngine(fs vfs.FS, dir string, options *pebble.Options) (*engine, error)
 }
 
 func (e *engine) open(dir string, options *pebble.Options) (err error) {
+	if !options.ErrorIfNotExists {
+		if err := markFormat(options.FS, dir); err != nil {
+			return unavailable(err)
+		}
+	}
 	if e.db, err = pebble.Open(dir, options); err != nil {
 		return readFailure(err)
 	}
@@ -114,7 +126,9 @@ func (e *engine) contain(work func() error) (err error) {
 func (e *engine) Close() error {
 	healthy := e.fuse.cause() == nil
 	if healthy {
-		_ = e.call(context.Background(), e.catchUp) // its failure blows the fuse
+		// A failure of either blows the fuse.
+		_ = e.call(context.Background(), e.catchUp)
+		_ = e.call(context.Background(), e.flush)
 	}
 	e.closed.Store(true)
 	close(e.closing)
@@ -123,6 +137,24 @@ func (e *engine) Close() error {
 		return unavailable(e.fuse.cause())
 	}
 	return nil
+}
+
+// flush moves recent commits into a table. Damage there is always reported,
+// whereas at the end of a write-ahead log it passes for a write cut short.
+func (e *engine) flush() error {
+	e.applying.Lock()
+	written := e.applied.number > 1
+	e.applying.Unlock()
+	if !written {
+		return nil
+	}
+	flushed, err := e.db.AsyncFlush()
+	e.fuse.blow(err)
+	select {
+	case <-flushed:
+	case <-e.fuse.blown:
+	}
+	return err
 }
 
 func (e *engine) shutDown() {

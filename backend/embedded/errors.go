@@ -15,9 +15,9 @@ var errBadInput = errors.New("lethe: bad input to the embedded backend")
 
 // Error numbers of Windows.
 const (
-	windowsSharingViolation syscall.Errno = 32
-	windowsHandleDiskFull   syscall.Errno = 39
-	windowsDiskFull         syscall.Errno = 112
+	errWindowsSharingViolation syscall.Errno = 32
+	errWindowsHandleDiskFull   syscall.Errno = 39
+	errWindowsDiskFull         syscall.Errno = 112
 )
 
 func corrupt(what string) error { return fmt.Errorf("%w: %s", backend.ErrCorrupt, what) }
@@ -50,7 +50,7 @@ func classify(outcome, cause error) error {
 }
 
 func isDiskFull(err error) bool {
-	if runtime.GOOS == "windows" && (errors.Is(err, windowsDiskFull) || errors.Is(err, windowsHandleDiskFull)) {
+	if runtime.GOOS == "windows" && (errors.Is(err, errWindowsDiskFull) || errors.Is(err, errWindowsHandleDiskFull)) {
 		return true
 	}
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -72,7 +73,16 @@ type fusedFS struct {
 }
 
 func (fs fusedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return fs.open(func() (vfs.File, error) { return fs.FS.Create(name, category) })
+	return fs.open(func() (vfs.File, error) {
+		// Pebble points a marker at a new manifest without syncing the manifest's
+		// name, so a power cut could keep the marker alone.
+		if strings.HasPrefix(fs.PathBase(name), "marker.manifest.") {
+			if err := syncDirectory(fs.FS, fs.PathDir(name)); err != nil {
+				return nil, err
+			}
+		}
+		return fs.FS.Create(name, category)
+	})
 }
 
 func (fs fusedFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption) (vfs.File, error) {
@@ -127,6 +137,14 @@ func (fs fusedFS) RemoveAll(name string) error {
 
 func (fs fusedFS) MkdirAll(dir string, _ os.FileMode) error {
 	return fs.fuse.attempt(func() error { return fs.FS.MkdirAll(dir, 0o700) })
+}
+
+// List hides its error too, since pebble.Open would return it and leave a
+// goroutine behind.
+func (fs fusedFS) List(dir string) ([]string, error) {
+	names, err := fs.FS.List(dir)
+	fs.fuse.blow(err)
+	return names, nil
 }
 
 func (fs fusedFS) Unwrap() vfs.FS { return fs.FS }

@@ -1,17 +1,39 @@
 package embedded
 
 import (
+	"errors"
 	"math"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 )
 
 // pebbleFormat is pinned so that upgrading Pebble does not change the files. It
-// tells a damaged write-ahead log from one that a crash cut short.
+// can often tell a damaged write-ahead log from one that a crash cut short.
 const pebbleFormat = pebble.FormatTableFormatV6
+
+const defaultCacheSize = 72 << 20
+
+// markFormat starts a new database in pebbleFormat. Left to itself, Pebble opens
+// its first write-ahead log in its oldest format, and then upgrades step by step
+// with two syncs each.
+func markFormat(fs vfs.FS, dir string) error {
+	if err := makeDirectory(fs, dir); err != nil {
+		return err
+	}
+	marker, format, err := atomicfs.LocateMarker(fs, dir, "format-version")
+	if err != nil {
+		return err
+	}
+	if format == "" {
+		err = marker.Move(pebbleFormat.String())
+	}
+	return errors.Join(err, marker.Close())
+}
 
 type tuning struct {
 	memTableSize uint64

@@ -1,5 +1,0 @@
-//go:build cgo
-
-package embedded
-
-const defaultCacheSize = 128 << 20
