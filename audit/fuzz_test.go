@@ -3,10 +3,13 @@ package audit
 import (
 	"crypto/x509"
 	"encoding/json"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
 )
 
 func FuzzRows(f *testing.F) {
@@ -68,14 +71,26 @@ func FuzzLeafField(f *testing.F) {
 
 // FuzzProof shows that a proof which verifies is about the entry that was recorded.
 func FuzzProof(f *testing.F) {
-	k := open(f, newBackend(f), Config{})
-	must(k.RotateKey(f.Context(), officer))(f)
-	genuine := must(k.ProveInclusion(f.Context(), 0))(f)
+	// Fixed keys, since every fuzzing process must build the same proof.
+	newKey := func(seed string) (signer, PublicKey) {
+		private, public, err := note.GenerateKey(strings.NewReader(strings.Repeat(seed, 32)), "o")
+		require.NoError(f, err)
+		return signer{PrivateKey: private}, PublicKey(public)
+	}
+	first, firstKey := newKey("1")
+	second, secondKey := newKey("2")
+	genuine := InclusionProof{Leaf: `{"v":1}`, Path: []tlog.Hash{{1}}}
+	tree := Tree{Size: 2, Root: tlog.NodeHash(tlog.RecordHash([]byte(genuine.Leaf)), genuine.Path[0])}
+	genuine.Checkpoint = Checkpoint{
+		Note:         must(second.sign(formatCheckpoint("o", tree)))(f),
+		Endorsements: []string{must(first.sign(formatEndorsement(secondKey, 1)))(f)},
+	}
+	must(genuine.Verify(firstKey))(f)
 	f.Add(must(json.Marshal(genuine))(f))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var proof InclusionProof
 		_ = json.Unmarshal(data, &proof)
-		if _, err := proof.Verify(k.PublicKey()); err == nil {
+		if _, err := proof.Verify(firstKey); err == nil {
 			require.Equal(t, genuine.Leaf, proof.Leaf)
 		} else {
 			require.ErrorIs(t, err, ErrTampered)
