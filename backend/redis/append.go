@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/internal/input"
 )
 
 // dedupLifetime only frees memory. The script judges a key's age by the store's
@@ -21,7 +22,7 @@ func (t *Tier) Append(ctx context.Context, appends []backend.Append) []backend.A
 	for i := range appends {
 		a := &appends[i]
 		if logs[a.Log] {
-			results[i].Err = invalid("a log appears twice")
+			results[i].Err = input.Invalid("log", "appears twice in one call")
 		} else if results[i].Err = checkAppend(a); results[i].Err == nil {
 			byShard = byShard.add(t.shardOf(a.Log), i)
 		}
@@ -42,17 +43,17 @@ func (t *Tier) Append(ctx context.Context, appends []backend.Append) []backend.A
 
 func checkAppend(a *backend.Append) error {
 	if a.After > backend.MaxSeq-uint64(len(a.Records)) {
-		return invalid("a seq is above MaxSeq")
+		return input.Invalid("seq", "is above MaxSeq")
 	}
 	if slices.ContainsFunc(a.Records, func(r backend.Record) bool { return len(r.Data) == 0 }) {
-		return invalid("a record is empty")
+		return input.Invalid("record", "is empty")
 	}
 	return checkMarks(a.Log, a.Marks)
 }
 
 func checkMarks(log backend.LogID, marks []backend.Mark) error {
 	if slices.ContainsFunc(marks, func(m backend.Mark) bool { return m.Log != log }) {
-		return invalid("a mark is for another log")
+		return input.Invalid("mark", "is for another log")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/internal/input"
 )
 
 // Post implements [backend.Board].
@@ -44,7 +45,7 @@ func readPosition(r *reply) backend.Position { return backend.Position{Era: r.id
 // Lock implements [backend.Board].
 func (t *Tier) Lock(ctx context.Context, name string, owner uint64, ttl time.Duration) (bool, error) {
 	if ttl < 0 {
-		return false, invalid("a lock's ttl is negative")
+		return false, input.Invalid("lock ttl", "is negative")
 	}
 	millis := ttl.Milliseconds()
 	if ttl%time.Millisecond != 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/internal/input"
 )
 
 // The edit script's replies.
@@ -28,7 +29,7 @@ func (t *Tier) Edit(ctx context.Context, edit backend.Edit) error {
 	case verdict == editApplied:
 		return nil
 	case verdict == editAboveHead:
-		return invalid("an entry is above the head")
+		return input.Invalid("entry", "is above the head")
 	case answer.repeated:
 		// The first try may lie beneath the edit that is in the way.
 		return failure(errRepeated, true)
@@ -38,14 +39,14 @@ func (t *Tier) Edit(ctx context.Context, edit backend.Edit) error {
 
 func checkEdit(edit *backend.Edit) error {
 	if edit.Version == 0 {
-		return invalid("the new version is 0")
+		return input.Invalid("version", "is 0")
 	}
 	if edit.Head > backend.MaxSeq {
-		return invalid("the head is above MaxSeq")
+		return input.Invalid("head", "is above MaxSeq")
 	}
 	for _, entry := range edit.Put {
 		if entry.Seq == 0 || len(entry.Data) == 0 {
-			return invalid("an entry is empty or has seq 0")
+			return input.Invalid("entry", "is empty or has seq 0")
 		}
 	}
 	return checkMarks(edit.Log, edit.Marks)

@@ -76,5 +76,3 @@ func partial(err error) error {
 	}
 	return fmt.Errorf("%w: redis: %w", backend.ErrOutcomeUnknown, err)
 }
-
-func invalid(problem string) error { return errors.New("lethe: invalid call to redis: " + problem) }

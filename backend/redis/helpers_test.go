@@ -68,8 +68,8 @@ func open(tb testing.TB, client goredis.UniversalClient) *Tier {
 	return tier
 }
 
-func newServer(tb testing.TB, args ...string) *testserver.Redis {
-	return testserver.NewRedis(tb, testserver.RedisConfig{Args: args})
+func newServer(tb testing.TB) *testserver.Redis {
+	return testserver.NewRedis(tb, testserver.RedisConfig{})
 }
 
 func onRedisAndValkey(t *testing.T, test func(*testing.T, testserver.RedisConfig)) {

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -27,22 +28,14 @@ func (t *Tier) runOne(ctx context.Context, c *call) answer { return t.run(ctx, c
 // run sends the calls in one round trip to each server. Its errors are the
 // backend package's.
 func (t *Tier) run(ctx context.Context, calls ...*call) []answer {
-	answers, err := []answer(nil), t.usable(ctx)
-	if err != nil {
-		answers = make([]answer, len(calls))
-		for i := range answers {
-			answers[i].err = err
-		}
-		return answers
+	if err := t.usable(ctx); err != nil {
+		return slices.Repeat([]answer{{err: err}}, len(calls))
 	}
-	answers, err = promptly(ctx, func() []answer { return t.exchange(ctx, calls) })
+	answers, err := promptly(ctx, func() []answer { return t.exchange(ctx, calls) })
 	if err != nil {
-		answers = make([]answer, len(calls))
+		answers = slices.Repeat([]answer{{err: err}}, len(calls))
 	}
 	for i, c := range calls {
-		if err != nil {
-			answers[i].err = err
-		}
 		if answers[i].err != nil {
 			mayHaveRun := c.seed.abandon()
 			answers[i].err = failure(answers[i].err, c.changes && mayHaveRun)

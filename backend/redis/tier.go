@@ -9,6 +9,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/internal/input"
 )
 
 const layoutVersion = 1
@@ -65,7 +66,7 @@ func Open(ctx context.Context, client goredis.UniversalClient, config Config) (*
 		// A Ring, for one, moves keys to another server while theirs is down.
 		return nil, fmt.Errorf("%w: redis: need a *redis.Client or *redis.ClusterClient, not %T", backend.ErrUnsafe, client)
 	}
-	return nil, invalid("the client is nil")
+	return nil, input.Invalid("redis client", "is nil")
 }
 
 func (t *Tier) open(ctx context.Context, config Config) (*Tier, error) {
