@@ -1,0 +1,203 @@
+// Package cache is a bounded cache of things that must be forgotten on time.
+//
+// General-purpose caches do not fit for two reasons. A value whose load began
+// before an invalidation must never be stored or handed to a later caller, or an
+// erased key would live on. And a hit lies on the path of every decryption, so
+// it may not write to shared memory.
+package cache
+
+import (
+	"context"
+	"hash/maphash"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+)
+
+// ways makes a set fill one cache line.
+const ways = 7
+
+type entry[K comparable, V any] struct {
+	key   K
+	value V
+}
+
+// set holds the entries whose hashes select it. Byte i of tags is a part of
+// slot i's hash, so that a lookup follows one pointer.
+type set[K comparable, V any] struct {
+	tags  atomic.Uint64
+	slots [ways]atomic.Pointer[entry[K, V]]
+}
+
+type load[V any] struct {
+	done      chan struct{}
+	value     V
+	err       error
+	abandoned bool // the loader's context ended, which says nothing to others
+}
+
+// Cache maps keys to values, evicting at random within a full set.
+type Cache[K comparable, V any] struct {
+	// Dropped, if set before use, is told of each value that leaves the cache or
+	// was loaded too late to enter it.
+	Dropped func(V)
+
+	seed maphash.Seed
+	sets []set[K, V]
+
+	mu    sync.Mutex
+	loads map[K]*load[V]
+}
+
+// New returns a cache of about capacity entries.
+func New[K comparable, V any](capacity int) *Cache[K, V] {
+	return &Cache[K, V]{
+		seed:  maphash.MakeSeed(),
+		sets:  make([]set[K, V], max(1, capacity/ways)),
+		loads: map[K]*load[V]{},
+	}
+}
+
+func (c *Cache[K, V]) locate(key K) (*set[K, V], uint8) {
+	hash := maphash.Comparable(c.seed, key)
+	return &c.sets[(hash>>32)*uint64(len(c.sets))>>32], uint8(hash)
+}
+
+// Peek returns a cached value.
+func (c *Cache[K, V]) Peek(key K) (value V, ok bool) {
+	set, tag := c.locate(key)
+	tags := set.tags.Load()
+	for i := range ways {
+		if uint8(tags>>(8*i)) == tag {
+			if e := set.slots[i].Load(); e != nil && e.key == key {
+				return e.value, true
+			}
+		}
+	}
+	return value, false
+}
+
+// Get returns a cached value or loads it. Concurrent callers share one load.
+// Errors are not cached, and only the caller that ran into one gets it.
+func (c *Cache[K, V]) Get(ctx context.Context, key K, loader func() (V, error)) (value V, err error) {
+	for {
+		if value, ok := c.Peek(key); ok {
+			return value, nil
+		}
+		c.mu.Lock()
+		l, running := c.loads[key]
+		if !running {
+			l = &load[V]{done: make(chan struct{})}
+			c.loads[key] = l
+		}
+		c.mu.Unlock()
+		if !running {
+			return c.run(ctx, key, l, loader)
+		}
+		select {
+		case <-ctx.Done():
+			return value, ctx.Err()
+		case <-l.done:
+		}
+		if l.err == nil {
+			return l.value, nil
+		}
+		if !l.abandoned {
+			// The failure may predate this call, so look again, without queueing.
+			return c.run(ctx, key, &load[V]{done: make(chan struct{})}, loader)
+		}
+	}
+}
+
+func (c *Cache[K, V]) run(ctx context.Context, key K, l *load[V], loader func() (V, error)) (V, error) {
+	defer close(l.done)
+	l.value, l.err = loader()
+	l.abandoned = ctx.Err() != nil
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	current := c.loads[key] == l
+	if current {
+		delete(c.loads, key)
+	}
+	switch {
+	case l.err != nil:
+	case current:
+		c.store(key, l.value)
+	case c.Dropped != nil:
+		c.Dropped(l.value)
+	}
+	return l.value, l.err
+}
+
+// Put stores a value that cannot go stale.
+func (c *Cache[K, V]) Put(key K, value V) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.store(key, value)
+}
+
+func (c *Cache[K, V]) store(key K, value V) {
+	set, tag := c.locate(key)
+	way := rand.IntN(ways)
+	for i := range ways {
+		e := set.slots[i].Load()
+		if e == nil || e.key == key {
+			way = i
+		}
+		if e != nil && e.key == key {
+			break
+		}
+	}
+	c.replace(&set.slots[way], &entry[K, V]{key, value})
+	set.tags.Store(set.tags.Load()&^(0xff<<(8*way)) | uint64(tag)<<(8*way))
+}
+
+func (c *Cache[K, V]) replace(slot *atomic.Pointer[entry[K, V]], e *entry[K, V]) {
+	if old := slot.Swap(e); old != nil && c.Dropped != nil {
+		c.Dropped(old.value)
+	}
+}
+
+// Forget drops a key, and the result of a load of it that is under way.
+func (c *Cache[K, V]) Forget(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.loads, key)
+	set, _ := c.locate(key)
+	for i := range ways {
+		if e := set.slots[i].Load(); e != nil && e.key == key {
+			c.replace(&set.slots[i], nil)
+		}
+	}
+}
+
+// ForgetIf drops the matching entries, and the results of all loads under way.
+func (c *Cache[K, V]) ForgetIf(match func(K, V) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.loads)
+	c.visit(func(slot *atomic.Pointer[entry[K, V]], e *entry[K, V]) {
+		if match(e.key, e.value) {
+			c.replace(slot, nil)
+		}
+	})
+}
+
+// Values returns what is cached now.
+func (c *Cache[K, V]) Values() []V {
+	var values []V
+	c.visit(func(_ *atomic.Pointer[entry[K, V]], e *entry[K, V]) { values = append(values, e.value) })
+	return values
+}
+
+func (c *Cache[K, V]) visit(visit func(*atomic.Pointer[entry[K, V]], *entry[K, V])) {
+	for s := range c.sets {
+		for i := range ways {
+			slot := &c.sets[s].slots[i]
+			if e := slot.Load(); e != nil {
+				visit(slot, e)
+			}
+		}
+	}
+}

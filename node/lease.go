@@ -1,0 +1,164 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/internal/wire"
+)
+
+// Topic says what a [Notice] is about.
+type Topic uint8
+
+// The topics. Their values are sent between nodes.
+const (
+	TopicAll      Topic = iota // anything may have changed
+	TopicTenant                // a tenant's master keys or time-bucket secrets
+	TopicPurge                 // all of a tenant's keys: it is gone, or a master key is
+	TopicIdentity              // the keys or attributes behind Notice.Token
+	TopicRules                 // a tenant's policies, holds or fences
+)
+
+// Notice tells every node to forget something that it may have cached.
+type Notice struct {
+	Topic  Topic
+	Tenant string
+	Token  [16]byte
+}
+
+func (notice Notice) encode() []byte {
+	return append(wire.AppendBytes([]byte{wire.Format, byte(notice.Topic)}, notice.Tenant), notice.Token[:]...)
+}
+
+// decodeNotice turns what it does not understand into TopicAll.
+func decodeNotice(data []byte) Notice {
+	r := wire.Open(data)
+	notice := Notice{Topic: Topic(r.Byte()), Tenant: string(r.Bytes())}
+	copy(notice.Token[:], r.Take(16))
+	if r.Err() != nil || notice.Topic > TopicRules {
+		return Notice{}
+	}
+	return notice
+}
+
+// Listen registers a function that acts on notices before it returns.
+func (n *Node) Listen(listener func(Notice)) {
+	n.listenersMu.Lock()
+	defer n.listenersMu.Unlock()
+	n.listeners = append(n.listeners, listener)
+}
+
+func (n *Node) deliver(notice Notice) {
+	n.listenersMu.Lock()
+	defer n.listenersMu.Unlock()
+	for _, listener := range n.listeners {
+		listener(notice)
+	}
+}
+
+// Check must precede each use of something cached. It fails after Close, and
+// when the lease has run out and cannot be renewed.
+func (n *Node) Check(ctx context.Context) error {
+	if n.closed.Load() {
+		return backend.ErrClosed
+	}
+	if n.Backend.Board == nil || n.leaseLeft() > 0 {
+		return nil
+	}
+	return n.renew(ctx, 0)
+}
+
+func (n *Node) leaseLeft() time.Duration {
+	return time.Duration(n.validUntil.Load()) - time.Since(n.started)
+}
+
+// renew catches up with the board until more than enough of the lease is left.
+func (n *Node) renew(ctx context.Context, enough time.Duration) error {
+	select {
+	case n.renewing <- struct{}{}:
+		defer func() { <-n.renewing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for n.leaseLeft() <= enough {
+		asked := time.Now()
+		news, err := n.Backend.Board.Since(ctx, n.position)
+		if err != nil {
+			return fmt.Errorf("renewing the lease: %w", err)
+		}
+		if !news.Intact {
+			n.deliver(Notice{})
+		}
+		for _, notice := range news.Notices {
+			n.deliver(decodeNotice(notice))
+		}
+		n.position = news.Position
+		// The server read its clock between asked and now: give it the benefit.
+		n.skew.Store(int64(max(asked.Sub(news.Clock), 0) + min(time.Since(news.Clock), 0)))
+		n.validUntil.Store(int64(asked.Sub(n.started) + n.lease))
+		enough = 0
+	}
+	return nil
+}
+
+func (n *Node) keepLease(ctx context.Context) {
+	for Sleep(ctx, n.lease/4) == nil {
+		// A failure shows where it matters: in the calls that need the lease.
+		_ = n.renew(ctx, n.lease)
+	}
+}
+
+// Notify tells every node of a change that is already stored, without waiting.
+// It takes effect here at once and elsewhere within a lease.
+func (n *Node) Notify(ctx context.Context, notice Notice) error {
+	_, err := n.post(ctx, notice)
+	return err
+}
+
+func (n *Node) post(ctx context.Context, notice Notice) (backend.Position, error) {
+	n.deliver(notice)
+	if n.Backend.Board == nil {
+		return backend.Position{}, nil
+	}
+	return n.Backend.Board.Post(ctx, notice.encode())
+}
+
+// Announce is Notify that returns only when no node acts on what it knew before.
+func (n *Node) Announce(ctx context.Context, notice Notice) error {
+	for {
+		position, err := n.post(ctx, notice)
+		if err != nil {
+			return err
+		}
+		n.destroying.Lock()
+		n.destroying.Unlock() //nolint:staticcheck // only waits for those in Destroying
+		if n.Backend.Board == nil {
+			return nil
+		}
+		// A little over the lease, since clocks do not run at quite the same rate.
+		if err := Sleep(ctx, n.lease+n.lease/50); err != nil {
+			return err
+		}
+		news, err := n.Backend.Board.Since(ctx, position)
+		if err != nil || news.Position.Era == position.Era {
+			return err
+		}
+	}
+}
+
+// Destroying runs a short step that consults cached holds and then removes
+// something. No Announce on this node returns in between.
+func (n *Node) Destroying(ctx context.Context, step func(now backend.Time) error) error {
+	n.destroying.RLock()
+	defer n.destroying.RUnlock()
+	if err := n.Check(ctx); err != nil {
+		return err
+	}
+	now, err := n.TrustedNow()
+	if err != nil {
+		return err
+	}
+	return step(now)
+}
