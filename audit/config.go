@@ -66,3 +66,6 @@ func (c Config) validate() error {
 	}
 	return cmp.Or(input.AtMost("audit origin", len(c.Origin), input.MaxID), c.Timestamps.validate())
 }
+
+// CaseRetention is how long closed cases are kept, here and in Lethe's other records.
+func (k *Keeper) CaseRetention() time.Duration { return k.config.CaseRetention }

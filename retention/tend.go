@@ -1,0 +1,157 @@
+package retention
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lethe/lethe/audit"
+	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/internal/table"
+	"github.com/lethe/lethe/keyring"
+)
+
+// Storage is whatever keeps the things that holds cover.
+type Storage interface {
+	// Reconsider brings what is stored for a subject into line with the holds
+	// that stand now, after one was placed or, if ended is set, has ended. It goes
+	// on from progress, and calls save as it goes.
+	Reconsider(ctx context.Context, held *keyring.Identity, ended bool, progress *Progress, save func() error) error
+
+	// RescueTime is how long a rescue may take before it calls for an alarm.
+	RescueTime() time.Duration
+}
+
+// Tend does what holds have due: it rescues stored messages for new holds, ends
+// holds whose date has come, and cleans up after ended ones.
+func (r *Rules) Tend(ctx context.Context, storage Storage) error {
+	var failures error
+	// All rescues come before any cleanup, since only they race a TTL.
+	for _, cleanup := range []bool{false, true} {
+		err := r.eachTenantWithHolds(ctx, func(tenant string) error {
+			rules, _, err := r.read(ctx, tenant)
+			if err != nil {
+				failures = errors.Join(failures, err)
+				return nil
+			}
+			for _, open := range rules.Holds {
+				if stands := open.stands(r.node.Now()); stands != cleanup && (!stands || !open.Rescued) {
+					failures = errors.Join(failures, r.tend(ctx, storage, tenant, open.ID, cleanup))
+				}
+			}
+			return ctx.Err()
+		})
+		failures = errors.Join(failures, err)
+	}
+	return failures
+}
+
+func (r *Rules) eachTenantWithHolds(ctx context.Context, visit func(tenant string) error) error {
+	return table.Each(ctx, r.holds.Table, backend.Span{Partition: tenantsWithHolds}, func(row backend.Row) error {
+		return visit(row.Name)
+	})
+}
+
+// errEnded stops the rescue of a hold that has been released.
+var errEnded = errors.New("the hold has ended")
+
+func (r *Rules) tend(ctx context.Context, storage Storage, tenant string, id HoldID, cleanup bool) error {
+	doc, err := r.holds.Get(ctx, holdKey(tenant, id))
+	if err != nil {
+		return err
+	}
+	record := doc.Value
+	progress := record.Rescue
+	if cleanup {
+		progress = record.Cleanup
+	}
+	save := func() (ended error) {
+		err := r.updateHold(ctx, tenant, id, func(open *openHold, stored *holdRecord) {
+			switch {
+			case cleanup:
+				stored.Cleanup = progress
+			case open.Ended:
+				ended = errEnded
+			default:
+				stored.Rescue, open.Rescued = progress, progress.Done
+				stored.Alarm = !progress.Done && r.node.Now().UTC().Sub(stored.PlacedAt) > storage.RescueTime()
+				record.Alarm = stored.Alarm
+			}
+		})
+		if record.Alarm {
+			r.node.Logger.ErrorContext(ctx, "lethe: a hold's rescue is late, and rows may expire before it reaches them",
+				"hold", id, "tenant", tenant, "messages", progress.Messages)
+		}
+		return errors.Join(err, ended)
+	}
+	if cleanup && record.EndedAt.IsZero() {
+		err = r.end(ctx, record, audit.By{})
+	} else if progress.Cursor == nil {
+		// The call that changed the hold may have died before telling anyone.
+		err = r.node.Announce(ctx, rulesNotice(tenant))
+	}
+	if err == nil {
+		err = r.reconsider(ctx, storage, record, cleanup, &progress, save)
+	}
+	progress.Done = err == nil
+	if err = errors.Join(err, save()); err != nil && !errors.Is(err, errEnded) {
+		return fmt.Errorf("hold %s: %w", id, err)
+	}
+	return nil
+}
+
+func (r *Rules) reconsider(ctx context.Context, storage Storage, record holdRecord, ended bool, progress *Progress, save func() error) error {
+	held, err := r.keys.ByToken(ctx, record.Tenant, record.Token)
+	if ended && gone(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return storage.Reconsider(ctx, held, ended, progress, save)
+}
+
+// LateRescues returns the standing holds whose rescue has taken longer than limit.
+func (r *Rules) LateRescues(ctx context.Context, limit time.Duration) (late []HoldID, err error) {
+	err = r.eachHold(ctx, func(doc *table.Document[holdRecord]) error {
+		if hold := doc.Value; hold.EndedAt.IsZero() && !hold.Rescue.Done && r.node.Now().UTC().Sub(hold.PlacedAt) > limit {
+			late = append(late, hold.ID)
+		}
+		return nil
+	})
+	return late, err
+}
+
+func (r *Rules) eachHold(ctx context.Context, visit func(*table.Document[holdRecord]) error) error {
+	return r.eachTenantWithHolds(ctx, func(tenant string) error {
+		return r.holds.Each(ctx, table.Prefix(rulesPartition(tenant), "hold/"), visit)
+	})
+}
+
+// PruneRecord deletes, by remove, a closed case's record about a subject, unless
+// that subject is held.
+func (r *Rules) PruneRecord(ctx context.Context, tenant string, about audit.Hash, ref string, remove func() error) error {
+	if held, err := r.HoldsAny(ctx, tenant, about); err != nil || held {
+		return err
+	}
+	event := audit.Event{Action: audit.RetentionRun, Tenant: tenant, Ref: ref, Counts: map[string]int64{"records_pruned": 1}}
+	return r.audit.Do(ctx, event, func(*audit.Event) error { return remove() })
+}
+
+// Prune deletes the records of holds that ended before cutoff, unless their
+// subject is held again.
+func (r *Rules) Prune(ctx context.Context, cutoff time.Time) error {
+	return r.eachHold(ctx, func(doc *table.Document[holdRecord]) error {
+		record := doc.Value
+		if !record.Cleanup.Done || !record.EndedAt.Before(cutoff) {
+			return nil
+		}
+		return r.PruneRecord(ctx, record.Tenant, record.Hash, string(record.ID), func() error {
+			if err := r.holds.Table.Swap(ctx, doc.Key.Partition, doc.Delete()); err != nil {
+				return err
+			}
+			return r.holds.Table.Put(ctx, backend.Row{Key: holdTenantKey(record.ID)})
+		})
+	})
+}
