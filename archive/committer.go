@@ -1,0 +1,333 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/keyring"
+)
+
+const (
+	// maxFlights lets one group of appends be sealed while another is flushed.
+	maxFlights       = 2
+	maxFlightRecords = 512
+	maxFlightBytes   = 4 << 20
+)
+
+// call is one Append or AppendBatch.
+type call struct {
+	items []item
+
+	// The committer's lock guards the rest.
+	waiting int
+	done    chan struct{} // made only by a caller that has to wait
+}
+
+// item is one draft on its way to the hot log.
+type item struct {
+	unsealed
+	conversation *keyring.Identity
+	dedup        backend.DedupKey
+
+	// The committer's lock guards the rest, until the call is done or abandoned.
+	call      *call
+	flying    bool
+	uncertain bool // an earlier try may have been stored
+	resolved  bool
+	seq       uint64
+	duplicate bool
+	err       error
+}
+
+// position is where this node last saw a conversation's head. It is only a
+// guess, which saves a round trip when it is right.
+type position struct{ head, time atomic.Int64 }
+
+// lane is the queue of one conversation. It has one append under way at most.
+type lane struct {
+	conversation *keyring.Identity
+	queue        []*item
+	// flying is how many items at the front of the queue are under way.
+	flying int
+	// promised, if not 0, is the number of records that after and time are for.
+	promised int
+	after    uint64
+	time     backend.Time
+}
+
+// committer gathers concurrent appends so that they share round trips and flushes.
+type committer struct {
+	k *Keeper
+
+	mu      sync.Mutex
+	lanes   map[keyring.Handle]*lane
+	ready   []*lane
+	flights int
+}
+
+// submit returns when each item of c has an outcome.
+func (cm *committer) submit(ctx context.Context, c *call) {
+	cm.mu.Lock()
+	for i := range c.items {
+		it := &c.items[i]
+		if it.resolved = it.err != nil; it.resolved {
+			continue
+		}
+		it.call = c
+		c.waiting++
+		l := cm.lanes[it.conversation.Handle]
+		if l == nil {
+			l = &lane{conversation: it.conversation}
+			cm.lanes[it.conversation.Handle] = l
+			cm.ready = append(cm.ready, l)
+		}
+		l.queue = append(l.queue, it)
+	}
+	// A lone writer flies by itself, which saves two handovers between goroutines.
+	// It carries nobody else's appends, so its context ends only its own.
+	if cm.flights == 0 && len(c.items) == 1 && len(cm.ready) == 1 && len(cm.ready[0].queue) == 1 && cm.ready[0].queue[0].call == c {
+		cm.flights++
+		cm.fly(ctx, &flight{})
+		cm.flights--
+	}
+	cm.launch()
+	if c.waiting == 0 {
+		cm.mu.Unlock()
+		return
+	}
+	c.done = make(chan struct{})
+	cm.mu.Unlock()
+
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		cm.abandon(c, ctx.Err())
+	}
+}
+
+func (cm *committer) abandon(c *call, cause error) {
+	cm.mu.Lock()
+	defer cm.mu.Unlock()
+	for i := range c.items {
+		if it := &c.items[i]; !it.resolved {
+			it.uncertain = it.uncertain || it.flying
+			it.fail(cause)
+		}
+	}
+}
+
+// launch starts a flight in the background if there is work and room for one.
+func (cm *committer) launch() {
+	if len(cm.ready) == 0 || cm.flights == maxFlights {
+		return
+	}
+	cm.flights++
+	if !cm.k.node.Go(cm.work) {
+		cm.flights--
+		for _, l := range cm.ready {
+			cm.fail(l, len(l.queue), backend.ErrClosed)
+			delete(cm.lanes, l.conversation.Handle)
+		}
+		cm.ready = nil
+	}
+}
+
+func (cm *committer) work(ctx context.Context) {
+	var f flight
+	for {
+		// Let the writers that the last flight woke queue their next messages.
+		runtime.Gosched()
+		cm.mu.Lock()
+		if len(cm.ready) == 0 {
+			cm.flights--
+			cm.mu.Unlock()
+			return
+		}
+		cm.fly(ctx, &f)
+		cm.mu.Unlock()
+	}
+}
+
+// fly sends what is ready. It is called with the lock held, and lets go of it
+// while the hot tier works.
+func (cm *committer) fly(ctx context.Context, f *flight) {
+	cm.board(f)
+	cm.launch()
+	cm.mu.Unlock()
+	cm.k.send(ctx, f)
+	cm.mu.Lock()
+	for i := range f.legs {
+		cm.land(&f.legs[i])
+	}
+}
+
+// board fills f from the lanes that are ready.
+func (cm *committer) board(f *flight) {
+	f.legs, f.items = f.legs[:0], f.items[:0]
+	size, taken := 0, 0
+	for _, l := range cm.ready {
+		if len(f.items) >= maxFlightRecords || size >= maxFlightBytes {
+			break
+		}
+		taken++
+		start := len(f.items)
+		size += l.take(f, size)
+		if l.flying == 0 {
+			delete(cm.lanes, l.conversation.Handle)
+			continue
+		}
+		f.legs = append(f.legs, leg{lane: l, items: f.items[start:len(f.items):len(f.items)]})
+	}
+	cm.ready = append(cm.ready[:0], cm.ready[taken:]...)
+}
+
+// take moves items from the front of l into f, and returns their size.
+func (l *lane) take(f *flight, used int) (size int) {
+	l.prune()
+	limit := min(len(l.queue), maxFlightRecords-len(f.items))
+	if l.promised != 0 {
+		limit = min(len(l.queue), l.promised)
+	}
+	if limit > 1 {
+		if f.keys == nil {
+			f.keys = map[backend.DedupKey]bool{}
+		}
+		clear(f.keys)
+	}
+	for _, it := range l.queue[:limit] {
+		if l.flying > 0 && l.promised == 0 && used+size >= maxFlightBytes {
+			break
+		}
+		if limit > 1 {
+			if f.keys[it.dedup] {
+				break // a repeat waits for the first one's outcome
+			}
+			f.keys[it.dedup] = true
+		}
+		it.flying = true
+		l.flying++
+		f.items = append(f.items, it)
+		size += len(it.plaintext)
+	}
+	return size
+}
+
+// prune drops resolved items from the front of the queue, as far as a flight reaches.
+func (l *lane) prune() {
+	for {
+		front := min(len(l.queue), maxFlightRecords)
+		kept := front
+		for i := front - 1; i >= 0; i-- {
+			if it := l.queue[i]; !it.resolved {
+				kept--
+				l.queue[kept] = it
+			}
+		}
+		if kept == 0 {
+			return
+		}
+		clear(l.queue[:kept])
+		l.queue = l.queue[kept:]
+	}
+}
+
+// land applies the answer to one lane's append.
+func (cm *committer) land(g *leg) {
+	l, result := g.lane, &g.result
+	l.promised, l.flying = 0, 0
+	for i, it := range g.items {
+		it.flying = false
+		switch {
+		case it.resolved:
+		case result.Outcome == backend.Committed:
+			it.seq, it.committed = g.after+uint64(i)+1, g.time
+			it.resolve()
+		case result.Outcome == backend.Duplicate && result.Seen[i] != 0:
+			it.seq, it.duplicate = result.Seen[i], true
+			it.resolve()
+		case g.sent && errors.Is(result.Err, backend.ErrOutcomeUnknown):
+			it.uncertain = true
+		}
+	}
+	switch result.Outcome {
+	case backend.Failed:
+		cm.fail(l, len(g.items), result.Err)
+	case backend.Moved:
+		l.promised, l.after, l.time = len(g.items), result.After, result.Time
+		if result.After < l.conversation.BaseSeq {
+			cm.detour(l)
+			return
+		}
+	case backend.Doubted, backend.Closed:
+		cm.detour(l)
+		return
+	}
+	cm.release(l)
+}
+
+// detour clears a lane's way in the background, so that other lanes need not wait.
+func (cm *committer) detour(l *lane) {
+	l.promised = 0
+	waiting := len(l.queue)
+	resume := func(err error) {
+		if err != nil {
+			cm.fail(l, waiting, err)
+		}
+		cm.release(l)
+	}
+	started := cm.k.node.Go(func(ctx context.Context) {
+		err := cm.k.reopen(ctx, l.conversation)
+		cm.mu.Lock()
+		defer cm.mu.Unlock()
+		resume(err)
+		cm.launch()
+	})
+	if !started {
+		resume(backend.ErrClosed)
+	}
+}
+
+func (cm *committer) release(l *lane) {
+	if l.prune(); len(l.queue) == 0 {
+		delete(cm.lanes, l.conversation.Handle)
+	} else {
+		cm.ready = append(cm.ready, l)
+	}
+}
+
+// fail fails the first count items of l, and later ones of the same calls.
+func (cm *committer) fail(l *lane, count int, cause error) {
+	if errors.Is(cause, context.Canceled) && cm.k.node.Closed() {
+		cause = backend.ErrClosed
+	}
+	failed := map[*call]bool{}
+	for i, it := range l.queue {
+		if !it.resolved && (i < count || failed[it.call]) {
+			failed[it.call] = true
+			it.fail(cause)
+		}
+	}
+}
+
+func (it *item) fail(cause error) {
+	switch {
+	case it.uncertain:
+		it.err = unknown(cause)
+	case errors.Is(cause, backend.ErrOutcomeUnknown):
+		it.err = notStored(cause)
+	default:
+		it.err = cause
+	}
+	it.resolve()
+}
+
+func (it *item) resolve() {
+	it.resolved = true
+	if it.call.waiting--; it.call.waiting == 0 && it.call.done != nil {
+		close(it.call.done)
+	}
+}
