@@ -57,6 +57,8 @@ type lane struct {
 	promised int
 	after    uint64
 	time     backend.Time
+	// detoured is set for the first flight after a detour.
+	detoured bool
 }
 
 // committer gathers concurrent appends so that they share round trips and flushes.
@@ -67,6 +69,7 @@ type committer struct {
 	lanes   map[keyring.Handle]*lane
 	ready   []*lane
 	flights int
+	buffers [maxFlights]flight
 }
 
 // submit returns when each item of c has an outcome.
@@ -91,7 +94,7 @@ func (cm *committer) submit(ctx context.Context, c *call) {
 	// It carries nobody else's appends, so its context ends only its own.
 	if cm.flights == 0 && len(c.items) == 1 && len(cm.ready) == 1 && len(cm.ready[0].queue) == 1 && cm.ready[0].queue[0].call == c {
 		cm.flights++
-		cm.fly(ctx, &flight{})
+		cm.fly(ctx)
 		cm.flights--
 	}
 	cm.launch()
@@ -137,7 +140,6 @@ func (cm *committer) launch() {
 }
 
 func (cm *committer) work(ctx context.Context) {
-	var f flight
 	for {
 		// Let the writers that the last flight woke queue their next messages.
 		runtime.Gosched()
@@ -147,14 +149,20 @@ func (cm *committer) work(ctx context.Context) {
 			cm.mu.Unlock()
 			return
 		}
-		cm.fly(ctx, &f)
+		cm.fly(ctx)
 		cm.mu.Unlock()
 	}
 }
 
 // fly sends what is ready. It is called with the lock held, and lets go of it
 // while the hot tier works.
-func (cm *committer) fly(ctx context.Context, f *flight) {
+func (cm *committer) fly(ctx context.Context) {
+	f := &cm.buffers[0]
+	if f.busy {
+		f = &cm.buffers[1]
+	}
+	f.busy = true
+	defer f.reset()
 	cm.board(f)
 	cm.launch()
 	cm.mu.Unlock()
@@ -167,7 +175,6 @@ func (cm *committer) fly(ctx context.Context, f *flight) {
 
 // board fills f from the lanes that are ready.
 func (cm *committer) board(f *flight) {
-	f.legs, f.items = f.legs[:0], f.items[:0]
 	size, taken := 0, 0
 	for _, l := range cm.ready {
 		if len(f.items) >= maxFlightRecords || size >= maxFlightBytes {
@@ -238,7 +245,7 @@ func (l *lane) prune() {
 // land applies the answer to one lane's append.
 func (cm *committer) land(g *leg) {
 	l, result := g.lane, &g.result
-	l.promised, l.flying = 0, 0
+	l.promised, l.flying, l.detoured = 0, 0, false
 	for i, it := range g.items {
 		it.flying = false
 		switch {
@@ -252,6 +259,10 @@ func (cm *committer) land(g *leg) {
 		case g.sent && errors.Is(result.Err, backend.ErrOutcomeUnknown):
 			it.uncertain = true
 		}
+	}
+	if errors.Is(result.Err, errKeyNotCached) {
+		cm.detour(l)
+		return
 	}
 	switch result.Outcome {
 	case backend.Failed:
@@ -271,7 +282,7 @@ func (cm *committer) land(g *leg) {
 
 // detour clears a lane's way in the background, so that other lanes need not wait.
 func (cm *committer) detour(l *lane) {
-	l.promised = 0
+	l.promised, l.detoured = 0, true
 	waiting := len(l.queue)
 	resume := func(err error) {
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 
 // flight is one call to the hot log. Its buffers are reused for the next.
 type flight struct {
+	busy  bool
 	legs  []leg
 	items []*item
 	keys  map[backend.DedupKey]bool
@@ -21,6 +22,17 @@ type flight struct {
 	marks   []backend.Mark
 	sealed  []byte
 }
+
+// reset lets go of the items, which hold plaintext.
+func (f *flight) reset() {
+	clear(f.legs)
+	clear(f.items)
+	f.busy, f.legs, f.items = false, f.legs[:0], f.items[:0]
+}
+
+// errKeyNotCached sends a lane to fetch its key apart from the flight, so that
+// one tenant's slow KMS delays no other tenant.
+var errKeyNotCached = errors.New("the key is not cached")
 
 // leg is one lane's part of a flight.
 type leg struct {
@@ -43,8 +55,12 @@ func (k *Keeper) send(ctx context.Context, f *flight) {
 	}
 	f.sealed, f.records = slices.Grow(f.sealed[:0], size), slices.Grow(f.records[:0], len(f.items))
 	f.appends, f.marks = f.appends[:0], f.marks[:0]
+	leased := k.node.Check(ctx)
 	for i := range f.legs {
-		f.legs[i].result.Err = k.load(ctx, f, &f.legs[i])
+		g := &f.legs[i]
+		if g.result.Err = leased; leased == nil {
+			g.result.Err = k.load(ctx, f, g)
+		}
 	}
 	if len(f.appends) == 0 {
 		return
@@ -81,9 +97,15 @@ func (k *Keeper) position(conversation *keyring.Identity) *position {
 func (k *Keeper) load(ctx context.Context, f *flight, g *leg) error {
 	// The items may have waited, so their key is checked again just before its use.
 	l := g.lane
-	conversation, err := k.keys.Lookup(ctx, l.conversation.Subject)
-	if err != nil {
-		return err
+	conversation := k.keys.Cached(l.conversation.Subject)
+	if conversation == nil {
+		if !l.detoured {
+			return errKeyNotCached
+		}
+		var err error
+		if conversation, err = k.keys.Lookup(ctx, l.conversation.Subject); err != nil {
+			return err
+		}
 	}
 	if conversation.Handle != l.conversation.Handle {
 		return fmt.Errorf("%w: %v", keyring.ErrErased, conversation.Subject)
@@ -125,8 +147,11 @@ func (k *Keeper) load(ctx context.Context, f *flight, g *leg) error {
 	return nil
 }
 
-// reopen waits until a log that refused an append can take one.
+// reopen waits until a conversation has its key at hand and its log takes appends.
 func (k *Keeper) reopen(ctx context.Context, conversation *keyring.Identity) error {
+	if _, err := k.keys.Lookup(ctx, conversation.Subject); err != nil {
+		return err
+	}
 	l := logOf(conversation)
 	if err := k.settle(ctx, l); err != nil {
 		return err
