@@ -62,13 +62,24 @@ func (k *Keeper) livingTenant(ctx context.Context, tenant string) (keyring.Tenan
 // Rotate rotates a tenant's master key now, making its erasures so far final.
 //
 // In an outside KMS the last step, retirement, fails with [ErrDisabled] or
-// [ErrKeyBackupNeeded] until it is allowed, and then happens by itself.
+// [ErrKeyBackupNeeded] until it is allowed, and then happens by itself. If that
+// step is all that remains of an earlier rotation, Rotate takes it, and rotates
+// again only if something has been destroyed since.
 func (m *MasterKeys) Rotate(ctx context.Context, tenant string, by audit.By) error {
 	if err := by.Validate(); err != nil {
 		return err
 	}
-	err := m.k.rotate(ctx, tenant, by, func(keyring.TenantStatus) bool { return true })
-	return errors.Join(err, m.k.finalize(ctx))
+	k := m.k
+	// Starting afresh would call for a newer backup than the one that was just made.
+	finishing := false
+	err := k.rotate(ctx, tenant, by, func(status keyring.TenantStatus) bool {
+		finishing = status.Rewrapped != 0 && k.mayRetire(ctx, status) == nil
+		return !finishing
+	})
+	if err == nil && finishing {
+		err = k.rotate(ctx, tenant, by, func(status keyring.TenantStatus) bool { return status.Destroyed != 0 })
+	}
+	return errors.Join(err, k.finalize(ctx))
 }
 
 var keyBackupKey = backend.Key{Partition: "store", Name: "key-backup"}
@@ -100,7 +111,9 @@ func (k *Keeper) RotateDue(ctx context.Context) error {
 	}
 	due := func(status keyring.TenantStatus) bool {
 		age := now.Sub(status.Rotated)
-		return status.Oldest == status.Newest && (age >= k.config.RotateEvery || status.Destroyed != 0 && age >= retention.Day)
+		// A retirement that is not allowed does not stop the schedule.
+		return status.Oldest == status.Newest && status.Destroyed != 0 && age >= retention.Day ||
+			age >= k.config.RotateEvery && (status.Oldest == status.Newest || k.mayRetire(ctx, status) != nil)
 	}
 	err = k.keys.EachTenant(ctx, func(status keyring.TenantStatus) error {
 		if status.Oldest == status.Newest && !due(status) {

@@ -62,8 +62,8 @@ func (id *Identity) Bucket(ctx context.Context, now, expiry backend.Time) (uint6
 	if err != nil {
 		return 0, err
 	}
-	// Rounding to a minute keeps this from writing to shared memory each time.
-	lifetime, minute := expiry.Sub(now), now/backend.Time(0).Add(time.Minute)
+	// Rounding bounds the map, and keeps this from writing to it each time.
+	lifetime, minute := expiry.Sub(now).Truncate(BucketSpan), now/backend.Time(0).Add(time.Minute)
 	if last, _ := t.newest().bucketsUsed.Load(lifetime); last != minute {
 		t.newest().bucketsUsed.Store(lifetime, minute)
 	}
@@ -239,6 +239,10 @@ func (c *Custodian) Escrowed(ctx context.Context, id *Identity) (serials []uint6
 func (c *Custodian) DestroyEscrow(ctx context.Context, id *Identity, serials []uint64) error {
 	if len(serials) == 0 {
 		return nil
+	}
+	// Noted first in case of a crash, and again in case a rotation comes between.
+	if _, err := c.noteDestruction(ctx, id.Subject.Tenant()); err != nil {
+		return err
 	}
 	for _, serial := range serials {
 		err := table.Update(ctx, c.rows, id.escrowKey(serial), func([]byte) ([]byte, error) { return nil, nil })

@@ -5,6 +5,7 @@ import (
 	"crypto/cipher"
 	"encoding/hex"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 
@@ -59,6 +60,8 @@ type Attributes [attributeCount][]byte
 type Identity struct {
 	// What sealing reads comes first, to share cache lines.
 	tenant     atomic.Pointer[tenant]
+	ring       *Keyring
+	unstored   atomic.Uint64 // sampled seals that this node has yet to store
 	newest     cipher.AEAD
 	keys       []byte // every version, oldest first; empty for a user, and once destroyed
 	Handle     Handle
@@ -72,19 +75,17 @@ type Identity struct {
 	BaseSeq    uint64
 	Attributes Attributes
 
-	ring     *Keyring
-	born     bool // made by the load that returned it
-	older    atomic.Pointer[olderKey]
-	wear     uint64        // sampled seals of the newest key, as stored
-	unstored atomic.Uint64 // samples that this node has yet to store
-	storing  atomic.Bool
+	born    bool // made by the load that returned it
+	older   atomic.Pointer[olderKey]
+	wear    uint64 // sampled seals of the newest key, as stored
+	storing atomic.Bool
 }
 
-// String leaves out the id and the keys.
-func (id *Identity) String() string { return id.Subject.String() }
+// Format leaves out the id and the keys, whatever the verb.
+func (id *Identity) Format(f fmt.State, verb rune) { id.Subject.Format(f, verb) }
 
-// GoString leaves out the id and the keys.
-func (id *Identity) GoString() string { return id.String() }
+// LogValue keeps a log from pairing the token with the handle.
+func (id *Identity) LogValue() slog.Value { return id.Subject.LogValue() }
 
 // KeyDestroyed reports whether an erasure has taken the keys and left the link.
 func (id *Identity) KeyDestroyed() bool {
@@ -140,6 +141,9 @@ func (k *Keyring) decodeIdentity(t *tenant, r *row) (id *Identity, err error) {
 	id.Subject, id.keys, id.wear = readSubject(&fields, t.name), fields.Bytes(), fields.Uint()
 	for i := 0; i < len(id.Attributes) && len(fields.Rest()) > 0; i++ {
 		id.Attributes[i] = fields.Bytes()
+	}
+	if len(id.keys)%keySize != 0 {
+		fields.Fail()
 	}
 	if err = fields.Err(); err == nil && len(id.keys) >= keySize {
 		id.newest, err = newAEAD(id.keys[len(id.keys)-keySize:])

@@ -14,8 +14,10 @@ import (
 	"crypto/cipher"
 	"errors"
 	"fmt"
-	"sync"
+	"io"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lethe/lethe/backend"
 	"github.com/lethe/lethe/internal/cache"
@@ -63,7 +65,8 @@ type Config struct {
 	CacheSize int
 
 	// RotateAfter is about how many seals a key makes, on all nodes together,
-	// before it is rotated. The default and maximum is 2^28.
+	// before it is rotated. The default and maximum is 2^28, which also applies to
+	// a key that has 4,096 versions already.
 	RotateAfter int
 }
 
@@ -73,9 +76,10 @@ type Keyring struct {
 	rows   backend.Table
 	kms    kms.KMS
 	config Config
+	wear   wearRule
 
 	// creating keeps concurrent first writes from each making a key in the KMS.
-	creating [tenantShards]sync.Mutex
+	creating [tenantShards]*semaphore.Weighted
 
 	tenants     *cache.Cache[string, *tenant]
 	tenantNames *cache.Cache[Handle, string]
@@ -116,13 +120,16 @@ func Open(ctx context.Context, n *node.Node, config Config) (*Custodian, error) 
 	}
 	tenants := max(config.CacheSize/4, 64)
 	k := &Keyring{
-		node: n, rows: n.Backend.Keys, kms: config.KMS, config: config,
+		node: n, rows: n.Backend.Keys, kms: config.KMS, config: config, wear: newWearRule(uint64(config.RotateAfter)),
 		tenants:     cache.New[string, *tenant](tenants),
 		tenantNames: cache.New[Handle, string](tenants),
 		masters:     cache.New[masterID, *master](tenants),
 		identities:  cache.New[subject.Subject, *Identity](config.CacheSize),
 		names:       cache.New[Handle, name](config.CacheSize),
 		bucketKeys:  cache.New[bucketKeyID, cipher.AEAD](config.CacheSize / 2),
+	}
+	for i := range k.creating {
+		k.creating[i] = semaphore.NewWeighted(1)
 	}
 	k.tenants.Dropped = func(t *tenant) { t.stale.Store(true) }
 	n.Listen(k.forget)
@@ -162,6 +169,9 @@ func (k *Keyring) forget(notice node.Notice) {
 		return gone(id.tenant, id.token) || notice.Topic == node.TopicTenant && id.tenant == notice.Tenant
 	})
 }
+
+// Format prints no key and no KMS credential, whatever the verb.
+func (*Keyring) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "keyring.Keyring") }
 
 // Custody says where the master keys live.
 func (k *Keyring) Custody() kms.Custody { return k.kms.Custody() }

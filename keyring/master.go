@@ -11,10 +11,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/lethe/lethe/backend"
 	"github.com/lethe/lethe/internal/random"
 	"github.com/lethe/lethe/internal/wire"
 	"github.com/lethe/lethe/keyring/kms"
+	"github.com/lethe/lethe/node"
 )
 
 const (
@@ -57,7 +60,7 @@ type master struct {
 
 	lapsed    atomic.Bool
 	timer     *time.Timer
-	mu        sync.Mutex
+	asking    *semaphore.Weighted // a lock on what follows, which a context can give up on
 	confirmed time.Time
 	refused   time.Time
 	refusal   error
@@ -80,7 +83,7 @@ func (k *Keyring) newMaster(ctx context.Context, tenant Handle, version uint64) 
 
 func (k *Keyring) master(ctx context.Context, tenant string, handle Handle, wrapped wrappedMaster) (*master, error) {
 	return k.masters.Get(ctx, masterID{handle, string(wrapped.Wrapped)}, func() (*master, error) {
-		m := &master{wrappedMaster: wrapped, tenant: tenant, handle: handle, confirmed: time.Now()}
+		m := &master{wrappedMaster: wrapped, tenant: tenant, handle: handle, confirmed: time.Now(), asking: semaphore.NewWeighted(1)}
 		key, err := k.unwrapMaster(ctx, m)
 		if err != nil {
 			return nil, err
@@ -102,8 +105,10 @@ func (k *Keyring) unwrapMaster(ctx context.Context, m *master) ([]byte, error) {
 
 // confirm asks the KMS for access again, unless that was granted within maxAge.
 func (k *Keyring) confirm(ctx context.Context, m *master, maxAge time.Duration) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	if err := m.asking.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("%w: %w", ErrKMSUnavailable, err)
+	}
+	defer m.asking.Release(1)
 	asked := time.Now()
 	if !m.lapsed.Load() && asked.Sub(m.confirmed) < maxAge {
 		return nil
@@ -125,15 +130,36 @@ func (k *Keyring) confirm(ctx context.Context, m *master, maxAge time.Duration) 
 	return nil
 }
 
+// confirmTenant confirms t's newest master key. It fails with errTenantChanged if
+// that was retired by a node that crashed before it could say so.
+func (k *Keyring) confirmTenant(ctx context.Context, t *tenant, maxAge time.Duration) error {
+	err := k.confirm(ctx, t.newest(), maxAge)
+	if errors.Is(err, ErrUnknownKey) && k.outdated(ctx, t.name, &t.row) {
+		k.forget(node.Notice{Topic: node.TopicPurge, Tenant: t.name})
+		return errTenantChanged
+	}
+	return err
+}
+
 // Refresh prepares the tenants that this node has cached for an outage: it
 // confirms KMS access before that lapses, and makes time buckets ahead of need.
 // Call it about every [Custodian.RefreshInterval].
 func (c *Custodian) Refresh(ctx context.Context) error {
 	var failures error
 	for _, t := range c.tenants.Values() {
-		failures = errors.Join(failures, c.confirm(ctx, t.newest(), c.config.KMSRecheck/2), c.makeBucketsAhead(ctx, t))
+		if err := c.refresh(ctx, t); !errors.Is(err, errTenantChanged) && !errors.Is(err, ErrErased) {
+			failures = errors.Join(failures, err)
+		}
 	}
 	return failures
+}
+
+func (k *Keyring) refresh(ctx context.Context, t *tenant) error {
+	// Whoever destroyed a time bucket may have crashed before it could say so.
+	if end := t.row.FirstBucketEnd; end != 0 && end <= k.node.Now() && k.outdated(ctx, t.name, &t.row) {
+		k.forget(node.Notice{Topic: node.TopicTenant, Tenant: t.name})
+	}
+	return errors.Join(k.confirmTenant(ctx, t, k.config.KMSRecheck/2), k.makeBucketsAhead(ctx, t))
 }
 
 // RefreshInterval is how often Refresh should run.

@@ -130,19 +130,13 @@ func (c *Custodian) RotateMaster(ctx context.Context, tenantName string, after u
 func (c *Custodian) Rewrap(ctx context.Context, tenantName string) (moved int, err error) {
 	c.tenants.Forget(tenantName)
 	err = c.withTenant(ctx, tenantName, false, func(t *tenant) error {
-		// The last scan, which moves nothing, is the proof that nothing is left.
-		for {
-			count, err := eachShard(ctx, t.row.Handle, func(ctx context.Context, partition string) (int, error) {
-				return c.rewrapPartition(ctx, t, partition)
-			})
-			if moved += count; err != nil {
-				return err
-			}
-			if count == 0 {
-				break
-			}
+		count, err := eachShard(ctx, t.row.Handle, func(ctx context.Context, partition string) (int, error) {
+			return c.rewrapPartition(ctx, t, partition)
+		})
+		if moved += count; err != nil {
+			return err
 		}
-		_, err := c.updateTenantRow(ctx, tenantName, func(row *tenantRow) error {
+		_, err = c.updateTenantRow(ctx, tenantName, func(row *tenantRow) error {
 			if status := row.status(tenantName); status.Handle == t.row.Handle && status.Newest == t.newest().Version && row.Rewrapped == 0 {
 				row.Rewrapped = c.node.Now()
 			}
@@ -157,34 +151,49 @@ func (k *Keyring) rewrapPartition(ctx context.Context, t *tenant, partition stri
 	if err := k.raiseGuard(ctx, partition, t.newest().Version); err != nil {
 		return 0, err
 	}
-	for rows, err := range table.Pages(ctx, k.rows, backend.Span{Partition: partition, To: rowGuard}) {
-		if err != nil {
-			return moved, err
-		}
-		var changes []backend.Change
-		size := 0
-		for _, stored := range rows {
-			r, _, err := parseRow(stored)
-			if err == nil && (r.version == 0 || r.version == t.newest().Version) {
-				continue
-			}
-			if r, err = k.unwrap(ctx, t, stored); err != nil {
+	// The last scan, which finds nothing, is the proof that nothing is left.
+	for found := true; found; {
+		found = false
+		for rows, err := range table.Pages(ctx, k.rows, backend.Span{Partition: partition, To: rowGuard}) {
+			if err != nil {
 				return moved, err
 			}
-			// What does not fit, or loses a race, is left for the next scan.
-			if size += 2 * len(stored.Value); size < backend.MaxSwapBytes/2 {
-				changes = append(changes, t.wrap(&r))
+			changes, err := k.rewrapChanges(ctx, t, rows)
+			if err != nil {
+				return moved, err
+			}
+			if len(changes) == 0 {
+				continue
+			}
+			found = true
+			if err := k.rows.Swap(ctx, partition, changes...); err == nil {
+				moved += len(changes)
+			} else if !errors.Is(err, backend.ErrConflict) {
+				return moved, err
 			}
 		}
-		if len(changes) == 0 {
-			continue
-		}
-		if err := k.rows.Swap(ctx, partition, changes...); err != nil && !errors.Is(err, backend.ErrConflict) {
-			return moved, err
-		}
-		moved += len(changes)
 	}
 	return moved, nil
+}
+
+// rewrapChanges moves as many of rows as fit one swap, and at least one if any
+// is under an old master key.
+func (k *Keyring) rewrapChanges(ctx context.Context, t *tenant, rows []backend.Row) (changes []backend.Change, err error) {
+	size := 0
+	for _, stored := range rows {
+		r, _, err := parseRow(stored)
+		if err == nil && (r.version == 0 || r.version == t.newest().Version) {
+			continue
+		}
+		if size += 2 * len(stored.Value); size > backend.MaxSwapBytes/2 && len(changes) > 0 {
+			break
+		}
+		if r, err = k.unwrap(ctx, t, stored); err != nil {
+			return nil, err
+		}
+		changes = append(changes, t.wrap(&r))
+	}
+	return changes, nil
 }
 
 // RetireMasters destroys the master key versions before status.Newest. It does

@@ -2,7 +2,9 @@ package keyring
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -31,7 +33,9 @@ func (k *Keyring) Rotate(ctx context.Context, owner subject.Subject) error {
 		return err
 	}
 	return k.updateIdentity(ctx, owner.Tenant(), id.Token, true, func(stored *Identity) error {
-		// Leave room for the rotations that wear calls for.
+		if stored.Handle != id.Handle {
+			return fmt.Errorf("%w: %v", ErrErased, owner)
+		}
 		if err := input.AtMost("number of key versions", int(stored.version())+1, maxVersions); err != nil {
 			return err
 		}
@@ -47,18 +51,34 @@ func (id *Identity) rotate() error {
 	return nil
 }
 
+// wearRule is how seals are sampled for one value of RotateAfter.
+type wearRule struct {
+	chance  uint64 // a seal is sampled if a random number is at most this
+	limit   uint64 // the samples that wear a key out
+	backlog uint64 // the samples that stand for maxRotateAfter seals
+}
+
+func newWearRule(rotateAfter uint64) wearRule {
+	limit := min(wearLimit, rotateAfter)
+	return wearRule{chance: math.MaxUint64 / rotateAfter * limit, limit: limit, backlog: maxRotateAfter / rotateAfter * limit}
+}
+
+var slowestWear = newWearRule(maxRotateAfter)
+
 // countSeal samples a seal, and stores samples in the background. It refuses to
 // go on with a key whose wear could not be stored for too long.
 func (id *Identity) countSeal() error {
-	rotateAfter := uint64(id.ring.config.RotateAfter)
-	limit := min(wearLimit, rotateAfter)
-	if id.unstored.Load() >= 4*(maxRotateAfter/rotateAfter)*limit {
-		id.storeWear(limit)
+	rule := &id.ring.wear
+	if id.version() >= maxVersions {
+		rule = &slowestWear // or a low RotateAfter would grow the row without bound
+	}
+	if id.unstored.Load() >= rule.backlog {
+		id.storeWear(rule.limit)
 		return fmt.Errorf("%w: the key of %v is worn out and could not be rotated", backend.ErrUnavailable, id.Subject)
 	}
-	if rand.Uint64N(rotateAfter) < limit {
+	if rand.Uint64() <= rule.chance {
 		id.unstored.Add(1)
-		id.storeWear(limit)
+		id.storeWear(rule.limit)
 	}
 	return nil
 }
@@ -81,7 +101,9 @@ func (id *Identity) storeWear(limit uint64) {
 				return stored.rotate()
 			})
 			if err != nil {
-				k.node.Logger.WarnContext(ctx, "lethe: could not record a key's wear", "owner", id.Subject, "error", err)
+				if ctx.Err() == nil && !k.node.Closed() && !errors.Is(err, ErrErased) {
+					k.node.Logger.WarnContext(ctx, "lethe: could not record a key's wear", "owner", id.Subject, "error", err)
+				}
 				return
 			}
 		}

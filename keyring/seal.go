@@ -63,7 +63,7 @@ const (
 	scopeEphemeral    scope = 3
 )
 
-// keyID starts every ciphertext. docs/format.md has the layout.
+// keyID starts every ciphertext. docs/keys.md has the layout.
 type keyID struct {
 	scope            scope
 	tenantGeneration uint64
@@ -101,7 +101,7 @@ func (key *keyID) parse(ciphertext []byte) (int, error) {
 
 // aadBuffers keeps sealing free of allocation: a buffer that goes to a
 // cipher.AEAD cannot stay on the stack.
-var aadBuffers = sync.Pool{New: func() any { return new([256]byte) }}
+var aadBuffers = sync.Pool{New: func() any { return new([512]byte) }}
 
 func (id *Identity) appendAAD(dst, keyID []byte, d domain, b *Binding) []byte {
 	dst = append(append(dst, keyID...), byte(d))
@@ -136,7 +136,7 @@ func (id *Identity) seal(ctx context.Context, dst, plaintext []byte, d domain, b
 	}
 	start := len(dst)
 	dst = key.appendTo(dst)
-	buffer := aadBuffers.Get().(*[256]byte)
+	buffer := aadBuffers.Get().(*[512]byte)
 	dst = aead.Seal(dst, nil, plaintext, id.appendAAD(buffer[:0], dst[start:], d, b))
 	aadBuffers.Put(buffer)
 	return dst, nil
@@ -151,6 +151,9 @@ func (id *Identity) open(ctx context.Context, dst, ciphertext []byte, d domain, 
 	}
 	aead := id.newest
 	if key != (keyID{id.scope(), id.tenant.Load().row.Generation, id.Generation, id.version(), 0}) {
+		if d == domainHost && key.scope == scopeEphemeral {
+			return nil, ErrTampered
+		}
 		if aead, err = id.findKey(ctx, key); err != nil {
 			return nil, err
 		}
@@ -158,7 +161,7 @@ func (id *Identity) open(ctx context.Context, dst, ciphertext []byte, d domain, 
 	if d == domainLethe {
 		dst = ciphertext[keyLen:keyLen]
 	}
-	buffer := aadBuffers.Get().(*[256]byte)
+	buffer := aadBuffers.Get().(*[512]byte)
 	dst, err = aead.Open(dst, nil, ciphertext[keyLen:], id.appendAAD(buffer[:0], ciphertext[:keyLen], d, b))
 	aadBuffers.Put(buffer)
 	if err != nil {
@@ -210,8 +213,9 @@ func (id *Identity) findKey(ctx context.Context, key keyID) (cipher.AEAD, error)
 func (id *Identity) key(version uint64) []byte { return id.keys[(version-1)*keySize:][:keySize] }
 
 // Seal encrypts plaintext, appends the result to dst and returns it. With
-// [MaxOverhead] bytes to spare in dst beyond the plaintext, and the key cached,
-// it does not allocate. The owner's key is made on first use.
+// [MaxOverhead] bytes to spare in dst beyond the plaintext, the key cached, and
+// at most 400 bytes of purpose and header, it does not allocate. The owner's key
+// is made on first use.
 func (k *Keyring) Seal(ctx context.Context, dst, plaintext []byte, b Binding) ([]byte, error) {
 	id, err := k.owner(ctx, &b, true)
 	if err != nil {
@@ -232,7 +236,7 @@ func (k *Keyring) Open(ctx context.Context, dst, ciphertext []byte, b Binding) (
 	id, err := k.owner(ctx, &b, false)
 	if err != nil {
 		if errors.Is(err, ErrNotFound) {
-			err = fmt.Errorf("%w: %v has none", ErrUnknownKey, b.Owner)
+			err = k.explainAbsence(ctx, b.Owner, ciphertext)
 		}
 		return nil, err
 	}
@@ -240,6 +244,23 @@ func (k *Keyring) Open(ctx context.Context, dst, ciphertext []byte, b Binding) (
 		ciphertext = slices.Clone(ciphertext)
 	}
 	return id.open(ctx, dst, ciphertext, domainHost, &b)
+}
+
+// explainAbsence says why an owner has no key for a ciphertext. A revived tenant
+// has no tombstones of its earlier conversations.
+func (k *Keyring) explainAbsence(ctx context.Context, owner subject.Subject, ciphertext []byte) error {
+	var key keyID
+	if _, err := key.parse(ciphertext); err != nil {
+		return err
+	}
+	t, err := k.tenant(ctx, owner.Tenant(), false)
+	switch {
+	case err == nil && key.tenantGeneration < t.row.Generation:
+		return fmt.Errorf("%w: an earlier generation of tenant %q", ErrErased, t.name)
+	case err != nil && !errors.Is(err, ErrNotFound):
+		return err
+	}
+	return fmt.Errorf("%w: %v has none", ErrUnknownKey, owner)
 }
 
 func (k *Keyring) owner(ctx context.Context, b *Binding, create bool) (*Identity, error) {

@@ -155,8 +155,8 @@ func (k *Keyring) unwrapTenant(ctx context.Context, name string, row tenantRow) 
 	t := &tenant{name: name, row: row}
 	for _, wrapped := range row.Masters {
 		m, err := k.master(ctx, name, row.Handle, wrapped)
-		if errors.Is(err, ErrUnknownKey) && row.Rewrapped != 0 && wrapped.Version < row.Masters[len(row.Masters)-1].Version {
-			continue // retired in the KMS, and not yet in this row
+		if errors.Is(err, ErrUnknownKey) && wrapped.Version < row.Masters[len(row.Masters)-1].Version {
+			continue // retired in the KMS and not yet here; a row that does need it says so
 		}
 		if err != nil {
 			return nil, err
@@ -204,21 +204,25 @@ func (k *Keyring) tenant(ctx context.Context, name string, create bool) (*tenant
 			return nil, err
 		}
 		t, err := k.unwrapTenant(ctx, name, row)
-		if errors.Is(err, ErrUnknownKey) {
-			// The key may have been retired or erased since the row was read.
-			if now, again := k.readTenantRow(ctx, name); again == nil && !bytes.Equal(now.Secrets, row.Secrets) {
-				return nil, errTenantChanged
-			}
+		// The key may have been retired or erased since the row was read.
+		if errors.Is(err, ErrUnknownKey) && k.outdated(ctx, name, &row) {
+			return nil, errTenantChanged
 		}
 		return t, err
 	})
+	if err == nil && t.newest().lapsed.Load() {
+		err = k.confirmTenant(ctx, t, k.config.KMSRecheck)
+	}
 	if errors.Is(err, errTenantChanged) {
 		return k.tenant(ctx, name, create)
 	}
-	if err == nil && t.newest().lapsed.Load() {
-		err = k.confirm(ctx, t.newest(), k.config.KMSRecheck)
-	}
 	return t, err
+}
+
+// outdated reports whether a tenant's stored secrets are known to differ from row's.
+func (k *Keyring) outdated(ctx context.Context, name string, row *tenantRow) bool {
+	stored, err := k.readTenantRow(ctx, name)
+	return err == nil && !bytes.Equal(stored.Secrets, row.Secrets)
 }
 
 var errTenantChanged = errors.New("the tenant's row has changed")
@@ -241,9 +245,11 @@ func (k *Keyring) sameTenant(ctx context.Context, t *tenant) (*tenant, error) {
 // createTenant makes the given generation of a tenant, unless another node has,
 // and returns the row that is stored.
 func (k *Keyring) createTenant(ctx context.Context, name string, generation uint64) (stored tenantRow, err error) {
-	lock := &k.creating[table.Shard(name, len(k.creating))]
-	lock.Lock()
-	defer lock.Unlock()
+	lock := k.creating[table.Shard(name, len(k.creating))]
+	if err := lock.Acquire(ctx, 1); err != nil {
+		return stored, err
+	}
+	defer lock.Release(1)
 	if stored, err = k.readTenantRow(ctx, name); err != nil || stored.Generation >= generation {
 		return stored, err
 	}
@@ -251,6 +257,14 @@ func (k *Keyring) createTenant(ctx context.Context, name string, generation uint
 	if err := k.kms.Create(ctx, kmsName(fresh.Handle)); err != nil {
 		return stored, err
 	}
+	unused := true
+	defer func() {
+		if unused { // best effort: the key has wrapped nothing that is stored
+			cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			_ = k.kms.Destroy(cleaning, kmsName(fresh.Handle))
+		}
+	}()
 	m, err := k.newMaster(ctx, fresh.Handle, 1)
 	if err != nil {
 		return stored, err
@@ -268,12 +282,7 @@ func (k *Keyring) createTenant(ctx context.Context, name string, generation uint
 		}
 		return nil
 	})
-	if err == nil && stored.Handle != fresh.Handle {
-		// Best effort: the loser's key has wrapped nothing that is stored.
-		cleaning, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		_ = k.kms.Destroy(cleaning, kmsName(fresh.Handle))
-	}
+	unused = err == nil && stored.Handle != fresh.Handle
 	return stored, err
 }
 

@@ -5,6 +5,8 @@
 package subject
 
 import (
+	"fmt"
+	"io"
 	"log/slog"
 	"strconv"
 
@@ -78,6 +80,9 @@ func (s Subject) String() string {
 	}
 	return "a " + s.kind.String() + " of " + tenant
 }
+
+// Format prints the result of String, whatever the verb.
+func (s Subject) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.String()) }
 
 // LogValue implements [slog.LogValuer].
 func (s Subject) LogValue() slog.Value { return slog.StringValue(s.String()) }

@@ -32,7 +32,7 @@ type set[K comparable, V any] struct {
 type load[V any] struct {
 	done      chan struct{}
 	value     V
-	err       error
+	loaded    bool
 	abandoned bool // the loader's context ended, which says nothing to others
 }
 
@@ -85,6 +85,10 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, loader func() (V, error)) 
 			return value, nil
 		}
 		c.mu.Lock()
+		if value, ok := c.Peek(key); ok { // a load has just ended
+			c.mu.Unlock()
+			return value, nil
+		}
 		l, running := c.loads[key]
 		if !running {
 			l = &load[V]{done: make(chan struct{})}
@@ -99,7 +103,7 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, loader func() (V, error)) 
 			return value, ctx.Err()
 		case <-l.done:
 		}
-		if l.err == nil {
+		if l.loaded {
 			return l.value, nil
 		}
 		if !l.abandoned {
@@ -110,10 +114,15 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, loader func() (V, error)) 
 }
 
 func (c *Cache[K, V]) run(ctx context.Context, key K, l *load[V], loader func() (V, error)) (V, error) {
-	defer close(l.done)
-	l.value, l.err = loader()
-	l.abandoned = ctx.Err() != nil
+	// Deferred, so that a panic in a host's KMS or driver leaves no load behind.
+	defer c.finish(key, l)
+	value, err := loader()
+	l.value, l.loaded, l.abandoned = value, err == nil, ctx.Err() != nil
+	return value, err
+}
 
+func (c *Cache[K, V]) finish(key K, l *load[V]) {
+	defer close(l.done)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	current := c.loads[key] == l
@@ -121,13 +130,12 @@ func (c *Cache[K, V]) run(ctx context.Context, key K, l *load[V], loader func() 
 		delete(c.loads, key)
 	}
 	switch {
-	case l.err != nil:
+	case !l.loaded:
 	case current:
 		c.store(key, l.value)
 	case c.Dropped != nil:
 		c.Dropped(l.value)
 	}
-	return l.value, l.err
 }
 
 // Put stores a value that cannot go stale.

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"sync"
@@ -53,11 +54,8 @@ type local struct {
 
 func (*local) Custody() Custody { return CustodyLocal }
 
-// String keeps the passphrase out of a printed configuration.
-func (*local) String() string { return "kms.Local" }
-
-// GoString does the same for %#v.
-func (l *local) GoString() string { return l.String() }
+// Format keeps the passphrase out of a printed configuration.
+func (*local) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "kms.Local") }
 
 // Check reports whether the passphrase, or the lack of one, fits the stored keys.
 func (l *local) Check(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/tink-crypto/tink-go/v2/tink"
@@ -35,6 +36,9 @@ func (sharedRoot) Create(_ context.Context, name Name) error           { return 
 func (sharedRoot) Retire(_ context.Context, name Name, _ []byte) error { return name.Validate() }
 func (sharedRoot) Destroy(_ context.Context, name Name) error          { return name.Validate() }
 func (sharedRoot) Custody() Custody                                    { return CustodySharedRoot }
+
+// Format keeps the root key, or its credentials, out of a printed configuration.
+func (sharedRoot) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "kms.SharedRoot") }
 
 func (s sharedRoot) Wrap(ctx context.Context, name Name, secret, associatedData []byte) ([]byte, error) {
 	return s.call(ctx, tink.AEADWithContext.EncryptWithContext, name, secret, associatedData)

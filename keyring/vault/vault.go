@@ -17,6 +17,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -67,6 +68,9 @@ type transit struct {
 }
 
 func (*transit) Custody() kms.Custody { return kms.CustodyPerTenant }
+
+// Format keeps the token out of a printed configuration.
+func (*transit) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "vault.KMS") }
 
 func (t *transit) Create(ctx context.Context, name kms.Name) error {
 	key, err := t.key(name)
