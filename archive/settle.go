@@ -74,7 +74,13 @@ func (k *Keeper) settleHistory(ctx context.Context, s *snapshot) (change backend
 		return change, err
 	}
 	s.Head, s.archived, s.floor = max(s.Head, s.base), max(s.archived, s.base), max(s.floor, s.base)
-	if s.Head < ledger.seq || s.rewrites < ledger.rewrites {
+	behind := s.Head < ledger.seq || s.rewrites < ledger.rewrites
+	if !behind && s.Gate != backend.GateErased {
+		if behind, err = k.diverged(ctx, s.log, backend.SeqRange{First: s.archived + 1, Last: ledger.seq}); err != nil {
+			return change, err
+		}
+	}
+	if behind {
 		// The hot tier is behind, so its copies of archived records may be stale.
 		s.Head, s.Time = max(s.Head, ledger.seq), max(s.Time, ledger.time)
 		s.archived = max(s.archived, ledger.seq)
@@ -94,6 +100,37 @@ func (k *Keeper) settleHistory(ctx context.Context, s *snapshot) (change backend
 		change.Marks = append(change.Marks, backend.Mark{Queue: queueReview, Log: s.log, Tag: allBuckets, Due: k.node.Now()})
 	}
 	return change, nil
+}
+
+// diverged reports whether the tiers have different records at one of seqs, as
+// they do when a server comes back from before an earlier loss.
+func (k *Keeper) diverged(ctx context.Context, log backend.LogID, seqs backend.SeqRange) (bool, error) {
+	for left := range byBucket(seqs) {
+		rows, err := k.cold.Fetch(ctx, log, left)
+		if err != nil {
+			return false, err
+		}
+		archived := make(map[uint64][16]byte, len(rows))
+		for _, row := range rows {
+			archived[row.Seq] = row.ID
+		}
+		for more := true; more; {
+			slices, err := k.hot.Read(ctx, backend.Read{Log: log, Range: left, Limit: backend.BucketSeqs})
+			if err != nil {
+				return false, err
+			}
+			for _, stored := range slices[0].Entries {
+				var e entry
+				e.parse(stored)
+				if id, ok := archived[stored.Seq]; ok && e.isRecord() && e.id != id {
+					return true, nil
+				}
+				left.First = stored.Seq + 1
+			}
+			more = slices[0].More
+		}
+	}
+	return false, nil
 }
 
 // adopt takes back the rows above s's head that an archiver wrote and did not

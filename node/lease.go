@@ -60,22 +60,45 @@ func (n *Node) deliver(notice Notice) {
 
 // Check must precede each use of something cached. It fails after Close, and
 // when the lease has run out and cannot be renewed.
-func (n *Node) Check(ctx context.Context) error {
+func (n *Node) Check(ctx context.Context) error { return n.check(ctx, 0) }
+
+func (n *Node) check(ctx context.Context, enough time.Duration) error {
 	if n.closed.Load() {
 		return backend.ErrClosed
 	}
-	if n.Backend.Board == nil || n.leaseLeft() > 0 {
+	if n.Backend.Board == nil || n.leaseLeft() > enough {
 		return nil
 	}
-	return n.renew(ctx, 0)
+	return n.renew(ctx, enough)
+}
+
+// grant is one renewal of the lease.
+type grant struct {
+	asked, answered time.Time
+	// clock is the hot tier's, at some moment between those two.
+	clock time.Time
+}
+
+// skew is how far now is from the hot tier's clock at the least. That clock is
+// carried forward by the monotonic one, so a jump since the grant shows at once.
+func (g *grant) skew(now time.Time) time.Duration {
+	ahead, passed := now.Sub(g.clock), time.Since(g.asked)
+	return max(ahead-passed, 0) + min(ahead-passed+g.answered.Sub(g.asked), 0)
 }
 
 func (n *Node) leaseLeft() time.Duration {
-	return time.Duration(n.validUntil.Load()) - time.Since(n.started)
+	g := n.grant.Load()
+	if g == nil {
+		return 0
+	}
+	// The monotonic clock may stand still while the machine is suspended.
+	now := time.Now()
+	return n.lease - max(now.Sub(g.asked), now.Round(0).Sub(g.asked))
 }
 
-// renew catches up with the board until more than enough of the lease is left.
+// renew catches up with the board, unless more than enough of the lease is left.
 func (n *Node) renew(ctx context.Context, enough time.Duration) error {
+	failed := n.failure.Load()
 	select {
 	case n.renewing <- struct{}{}:
 		defer func() { <-n.renewing }()
@@ -83,11 +106,20 @@ func (n *Node) renew(ctx context.Context, enough time.Duration) error {
 		return ctx.Err()
 	}
 	for n.leaseLeft() <= enough {
+		// Those who waited share a failure, or an outage would cost each a timeout in turn.
+		if latest := n.failure.Load(); latest != failed {
+			return *latest
+		}
 		asked := time.Now()
 		news, err := n.Backend.Board.Since(ctx, n.position)
 		if err != nil {
-			return fmt.Errorf("renewing the lease: %w", err)
+			err = fmt.Errorf("renewing the lease: %w", err)
+			if ctx.Err() == nil {
+				n.failure.Store(&err)
+			}
+			return err
 		}
+		answered := time.Now()
 		if !news.Intact {
 			n.deliver(Notice{})
 		}
@@ -95,9 +127,7 @@ func (n *Node) renew(ctx context.Context, enough time.Duration) error {
 			n.deliver(decodeNotice(notice))
 		}
 		n.position = news.Position
-		// The server read its clock between asked and now: give it the benefit.
-		n.skew.Store(int64(max(asked.Sub(news.Clock), 0) + min(time.Since(news.Clock), 0)))
-		n.validUntil.Store(int64(asked.Sub(n.started) + n.lease))
+		n.grant.Store(&grant{asked: asked, answered: answered, clock: news.Clock})
 		enough = 0
 	}
 	return nil
@@ -153,7 +183,8 @@ func (n *Node) Announce(ctx context.Context, notice Notice) error {
 func (n *Node) Destroying(ctx context.Context, step func(now backend.Time) error) error {
 	n.destroying.RLock()
 	defer n.destroying.RUnlock()
-	if err := n.Check(ctx); err != nil {
+	// Other nodes wait only for the lease, so the step needs some of it to run in.
+	if err := n.check(ctx, n.lease/2); err != nil {
 		return err
 	}
 	now, err := n.TrustedNow()

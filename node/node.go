@@ -59,11 +59,10 @@ type Node struct {
 	now         func() time.Time
 	trustsClock bool
 	lease       time.Duration
-	started     time.Time
 
-	closed     atomic.Bool
-	validUntil atomic.Int64 // the lease's end, in nanoseconds since started
-	skew       atomic.Int64
+	closed  atomic.Bool
+	grant   atomic.Pointer[grant] // nil without a board
+	failure atomic.Pointer[error] // of the latest renewal that failed
 
 	renewing chan struct{} // a lock that a context can give up on
 	position backend.Position
@@ -83,14 +82,17 @@ type Node struct {
 
 // Start joins the store in be. The node owns be from then on, even if Start fails.
 func Start(ctx context.Context, be *backend.Backend, config Config) (*Node, error) {
-	if be == nil || be.Keys == nil || be.Data == nil || be.Hot == nil {
+	if be == nil {
 		return nil, input.Invalid("backend", "is missing")
+	}
+	if be.Keys == nil || be.Data == nil || be.Hot == nil {
+		return nil, errors.Join(input.Invalid("backend", "is incomplete"), be.Close())
 	}
 	settled := *be
 	settled.Keys, settled.Data = table.Settled{Table: be.Keys}, table.Settled{Table: be.Data}
 	n := &Node{
 		Backend: &settled, Logger: cmp.Or(config.Logger, slog.Default()), ID: random.Token(),
-		now: config.Now, trustsClock: config.Now != nil, started: time.Now(),
+		now: config.Now, trustsClock: config.Now != nil,
 		renewing: make(chan struct{}, 1), jobs: map[string]*jobLock{},
 	}
 	if n.now == nil {
@@ -136,12 +138,15 @@ func (n *Node) Now() backend.Time { return backend.TimeOf(n.now()) }
 // TrustedNow is Now for callers that write or destroy. It fails with [ErrClock]
 // if the clock is far from the hot tier's.
 func (n *Node) TrustedNow() (backend.Time, error) {
-	now := n.Now()
+	clock := n.now()
+	now := backend.TimeOf(clock)
 	if now <= 0 || now >= latest {
 		return 0, fmt.Errorf("%w: it is not between 1970 and 2112", ErrClock)
 	}
-	if skew := time.Duration(n.skew.Load()); !n.trustsClock && skew.Abs() > maxSkew {
-		return 0, fmt.Errorf("%w: it differs from the hot tier's by %v", ErrClock, skew.Round(time.Second))
+	if g := n.grant.Load(); g != nil && !n.trustsClock {
+		if skew := g.skew(clock); skew.Abs() > maxSkew {
+			return 0, fmt.Errorf("%w: it differs from the hot tier's by %v", ErrClock, skew.Round(time.Second))
+		}
 	}
 	return now, nil
 }
