@@ -54,8 +54,8 @@ type Result struct {
 
 // AppendBatch appends up to [MaxBatch] drafts, to any conversations, keeping
 // their order within each. If a draft is invalid, nothing is stored and there are
-// no results. Otherwise each draft has a result as from Append, and the error is
-// that of the first draft that failed.
+// no results. Otherwise each draft has a result as from Append. Either way the
+// error is a [DraftError] for the first draft that failed.
 //
 // A batch is not atomic. When a draft fails, those after it in its conversation
 // are not stored either, so that repeating the batch keeps the order; a
@@ -65,9 +65,12 @@ func (m *MessageStore) AppendBatch(ctx context.Context, drafts []Draft) ([]Resul
 	if err := input.AtMost("batch", len(drafts), MaxBatch); err != nil {
 		return nil, err
 	}
+	if len(drafts) == 0 {
+		return nil, k.node.Check(ctx)
+	}
 	for i := range drafts {
 		if err := drafts[i].validate(k.config.MaxBody); err != nil {
-			return nil, fmt.Errorf("draft %d: %w", i, err)
+			return nil, &DraftError{Index: i, Err: err}
 		}
 	}
 	batch := &call{items: make([]item, len(drafts))}
@@ -112,7 +115,7 @@ func (m *MessageStore) AppendBatch(ctx context.Context, drafts []Draft) ([]Resul
 	_ = loads.Wait()
 	for i, result := range results {
 		if result.Err != nil {
-			return results, fmt.Errorf("draft %d: %w", i, result.Err)
+			return results, &DraftError{Index: i, Err: result.Err}
 		}
 	}
 	return results, nil
@@ -135,17 +138,6 @@ func (k *Keeper) prepare(ctx context.Context, d *Draft, it *item) error {
 	if errors.Is(err, backend.ErrOutcomeUnknown) {
 		// That is about a key or an index row. The message itself was not sent.
 		return notStored(err)
-	}
-	return err
-}
-
-// notStored turns another write's unknown outcome into a reason to try again.
-func notStored(cause error) error {
-	err := fmt.Errorf("%w: %s", backend.ErrUnavailable, cause.Error())
-	for _, kept := range []error{backend.ErrFull, context.Canceled, context.DeadlineExceeded} {
-		if errors.Is(cause, kept) {
-			err = fmt.Errorf("%w (%w)", err, kept)
-		}
 	}
 	return err
 }
@@ -230,19 +222,6 @@ func (k *Keeper) finish(ctx context.Context, d *Draft, it *item) (m Message, err
 	m = Message{Sender: d.Sender, ClientID: d.ClientID, ContentType: d.ContentType, Body: it.plaintext[len(it.plaintext)-len(d.Body):]}
 	it.describe(it.seq, &m)
 	return m, nil
-}
-
-// unknown is the error for a message that may be stored, unless it is erased.
-func unknown(cause error) error {
-	switch {
-	case errors.Is(cause, keyring.ErrErased), errors.Is(cause, backend.ErrOutcomeUnknown):
-		return cause
-	case errors.Is(cause, context.Canceled), errors.Is(cause, context.DeadlineExceeded):
-		if !errors.Is(cause, backend.ErrUnavailable) {
-			return fmt.Errorf("%w: %w", backend.ErrOutcomeUnknown, cause)
-		}
-	}
-	return fmt.Errorf("%w: %s", backend.ErrOutcomeUnknown, cause.Error())
 }
 
 // original returns the message that a duplicate repeats. It compares the bodies

@@ -1,8 +1,12 @@
 package archive
 
 import (
+	"context"
 	"errors"
 	"fmt"
+
+	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/keyring"
 )
 
 var (
@@ -51,3 +55,46 @@ type ClientIDError struct {
 func (e *ClientIDError) Error() string { return fmt.Sprintf("%v, at seq %d", ErrClientIDReused, e.Seq) }
 
 func (e *ClientIDError) Unwrap() error { return ErrClientIDReused }
+
+// DraftError says which draft of a batch failed.
+type DraftError struct {
+	// Index is the draft's place in the batch, from 0.
+	Index int
+	Err   error
+}
+
+func (e *DraftError) Error() string { return fmt.Sprintf("draft %d: %v", e.Index, e.Err) }
+
+func (e *DraftError) Unwrap() error { return e.Err }
+
+// notStored turns another write's unknown outcome into a reason to try again.
+func notStored(cause error) error { return reclassify(backend.ErrUnavailable, cause) }
+
+// unknown is the error for a message that may be stored, unless it is erased.
+func unknown(cause error) error {
+	if errors.Is(cause, keyring.ErrErased) || errors.Is(cause, backend.ErrOutcomeUnknown) {
+		return cause
+	}
+	return reclassify(backend.ErrOutcomeUnknown, cause)
+}
+
+// reclassify gives cause another outcome. The result still matches the reason for
+// the failure, but not the old outcome, since the two never come together.
+func reclassify(outcome, cause error) error {
+	err := &reclassifiedError{text: outcome.Error() + ": " + cause.Error(), matches: []error{outcome}}
+	for _, reason := range []error{backend.ErrFull, backend.ErrClosed, ErrLost, context.Canceled, context.DeadlineExceeded} {
+		if errors.Is(cause, reason) {
+			err.matches = append(err.matches, reason)
+		}
+	}
+	return err
+}
+
+type reclassifiedError struct {
+	text    string
+	matches []error
+}
+
+func (e *reclassifiedError) Error() string { return e.text }
+
+func (e *reclassifiedError) Unwrap() []error { return e.matches }

@@ -101,6 +101,9 @@ func (k *Keeper) history(ctx context.Context, conversation *keyring.Identity, q 
 		if q.From != 0 && (q.Direction == Newer || q.FromID != MessageID{}) {
 			return Page{}, ErrCursorLost
 		}
+		if q.Direction == Around {
+			return Page{}, nil // what follows is the Newer side, from the start
+		}
 		return Page{Next: q.From}, nil
 	}
 	if q.Direction == Around && q.From != 0 {

@@ -111,24 +111,30 @@ type Head struct {
 }
 
 // Heads returns the head of each of up to [MaxPage] conversations, in the order
-// given. Previews are read on demand, and stored nowhere.
+// given. Previews are read on demand, and stored nowhere. An error about one
+// conversation, such as a [RecordError], gives its place in the list.
 func (m *MessageStore) Heads(ctx context.Context, tenant string, conversations ...string) ([]Head, error) {
 	k := m.k
 	if err := cmp.Or(input.ID("tenant", tenant), input.AtMost("conversations", len(conversations), MaxPage)); err != nil {
 		return nil, err
 	}
+	if len(conversations) == 0 {
+		return nil, k.node.Check(ctx)
+	}
 	heads, ids := make([]Head, len(conversations)), make([]*keyring.Identity, len(conversations))
-	orErased := func(head *Head, err error) error {
-		if errors.Is(err, keyring.ErrErased) {
-			*head = Head{Conversation: head.Conversation, Preview: Slot{Status: Erased}}
-			return nil
+	orErased := func(i int, err error) error {
+		switch {
+		case errors.Is(err, keyring.ErrErased):
+			heads[i] = Head{Conversation: conversations[i], Preview: Slot{Status: Erased}}
+		case err != nil:
+			return fmt.Errorf("conversation %d: %w", i, err)
 		}
-		return err
+		return nil
 	}
 	err := inParallel(len(heads), loadWorkers, func(i int) (err error) {
 		heads[i].Conversation = conversations[i]
 		ids[i], err = k.lookup(ctx, tenant, conversations[i])
-		return orErased(&heads[i], err)
+		return orErased(i, err)
 	})
 	if err != nil {
 		return nil, err
@@ -136,17 +142,17 @@ func (m *MessageStore) Heads(ctx context.Context, tenant string, conversations .
 	var (
 		scans  []*scan
 		pagers []*pager
-		asked  []*Head
+		asked  []int
 	)
 	for i, id := range ids {
 		if id != nil {
 			p := k.newPager(id, Query{Limit: 1}, nil)
 			p.step, p.noLookahead = 1, true
-			scans, pagers, asked = append(scans, &p.scan), append(pagers, p), append(asked, &heads[i])
+			scans, pagers, asked = append(scans, &p.scan), append(pagers, p), append(asked, i)
 		}
 	}
 	err = k.scanAll(ctx, scans, func(i int) error {
-		p, head := pagers[i], asked[i]
+		p, head := pagers[i], &heads[asked[i]]
 		err := twice(func() error { return p.run(ctx) })
 		switch head.Seq = p.page.Head; {
 		case len(p.page.Messages) > 0:
@@ -156,7 +162,7 @@ func (m *MessageStore) Heads(ctx context.Context, tenant string, conversations .
 		case head.Seq > 0:
 			head.Preview.Status = Erased
 		}
-		return orErased(head, err)
+		return orErased(asked[i], err)
 	})
 	if err != nil {
 		return nil, err

@@ -147,7 +147,8 @@ func damagedEntry(seqs backend.SeqRange, cause error) *entry {
 func only(seq uint64) backend.SeqRange { return backend.SeqRange{First: seq, Last: seq} }
 
 func checksum(seq uint64, data []byte) uint32 {
-	return crc32.Update(uint32(seq)^uint32(seq>>32), castagnoli, data[checksumEnd:])
+	sum := crc32.Update(uint32(seq)^uint32(seq>>32), castagnoli, data[:1])
+	return crc32.Update(sum, castagnoli, data[checksumEnd:])
 }
 
 func beginEntry(dst []byte, kind byte, stamp uint32) []byte {
@@ -159,12 +160,16 @@ func finishEntry(seq uint64, data []byte) backend.Entry {
 	return backend.Entry{Seq: seq, Data: data}
 }
 
-// openChecked reads what follows the format byte and the checksum.
-func openChecked(seq uint64, data []byte) wire.Reader {
-	r := wire.Open(data)
-	if sum := r.Take(crc32.Size); sum != nil && binary.BigEndian.Uint32(sum) != checksum(seq, data) {
+// openChecked reads what follows the format byte and the checksum. Every format
+// keeps those two, so that damage, which may be declared lost, does not pass for
+// a newer format, which may not.
+func openChecked(seq uint64, data []byte) (r wire.Reader) {
+	if len(data) < checksumEnd || binary.BigEndian.Uint32(data[1:]) != checksum(seq, data) {
 		r.Fail()
+		return r
 	}
+	r = wire.Open(data)
+	r.Take(crc32.Size)
 	return r
 }
 
