@@ -125,7 +125,7 @@ func (d *Deleter) Preview(ctx context.Context, s subject.Subject) (Preview, erro
 		return Preview{}, err
 	}
 	target, err := k.keys.Existing(ctx, s)
-	if errors.Is(err, keyring.ErrNotFound) || errors.Is(err, keyring.ErrErased) {
+	if absent(err) {
 		return Preview{}, nil
 	}
 	if err != nil {

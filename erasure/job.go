@@ -124,7 +124,9 @@ func (k *Keeper) request(ctx context.Context, s subject.Subject, by audit.By) (i
 	if err != nil {
 		return "", err
 	}
-	_, err = k.keys.Existing(ctx, s)
+	if _, err = k.keys.Existing(ctx, s); err != nil && !absent(err) {
+		return "", err
+	}
 	j := job{By: by, Receipt: Receipt{
 		ID: ReceiptID(tenantTag(s.Tenant()) + hex.EncodeToString(random.Bytes(12))), Tenant: s.Tenant(), Kind: s.Kind(),
 		Subject: k.audit.Hash(s), Existed: err == nil, State: Requested, RequestedAt: now.UTC(),
@@ -150,8 +152,10 @@ func (k *Keeper) request(ctx context.Context, s subject.Subject, by audit.By) (i
 			return nil
 		}
 		// An erasure that ended before the pointers were read has left its tombstone.
-		if _, err := k.keys.Reread(ctx, target); errors.Is(err, keyring.ErrErased) {
-			id, err = k.lastErasure(ctx, s)
+		if _, err := k.keys.Reread(ctx, target); err != nil {
+			if errors.Is(err, keyring.ErrErased) {
+				id, err = k.lastErasure(ctx, s)
+			}
 			return err
 		}
 		if !recorded {
@@ -166,6 +170,10 @@ func (k *Keeper) request(ctx context.Context, s subject.Subject, by audit.By) (i
 		return k.jobs.Save(ctx, doc, j.pointer(rowOpen), last)
 	})
 	return id, err
+}
+
+func absent(err error) bool {
+	return errors.Is(err, keyring.ErrNotFound) || errors.Is(err, keyring.ErrErased)
 }
 
 // lastErasure finds the erasure of a subject that is erased, itself or with its tenant.

@@ -71,9 +71,14 @@ func (k *Keeper) decide(ctx context.Context, j *job, target *keyring.Identity, g
 			thawing, cancel := context.WithTimeout(context.WithoutCancel(ctx), k.node.JobLease())
 			closed, failed := k.withdraw(thawing, j, g)
 			cancel()
-			if accepted, err = closed, errors.Join(err, failed); err == nil && !closed {
-				return false, k.markDeferred(ctx, j, obstacles)
+			if closed && failed == nil {
+				// An earlier try closed the gate, behind which nothing can be read.
+				return true, k.markAccepted(ctx, j)
 			}
+			if err = errors.Join(err, failed); err != nil {
+				return false, err
+			}
+			return false, k.markDeferred(ctx, j, obstacles)
 		}
 		if err != nil {
 			return false, err
@@ -188,7 +193,7 @@ func (k *Keeper) complete(ctx context.Context, j *job, master uint64, steps ...S
 
 // auditStep is on every receipt.
 var auditStep = Step{
-	Data: "audit entries, receipts and ended holds", Outcome: Retained,
+	Data: "audit entries, receipts, ended holds and retention runs", Outcome: Retained,
 	Note: "kept as evidence for their own retention; they name the subject by a keyed hash, and hold the reasons that were given",
 }
 
