@@ -15,6 +15,10 @@ import (
 	"github.com/lethe/lethe/subject"
 )
 
+// heldTenantEscrowEvery is how long a held tenant's buckets wait. Their escrow
+// visits all of its conversations, but they share a row that must not grow for years.
+const heldTenantEscrowEvery = 7 * retention.Day
+
 // DestroyBuckets destroys the time buckets whose messages have all expired. The
 // conversations that have held messages in one keep their share of it.
 func (k *Keeper) DestroyBuckets(ctx context.Context) error {
@@ -32,7 +36,7 @@ func (k *Keeper) DestroyBuckets(ctx context.Context) error {
 
 func (k *Keeper) destroyBuckets(ctx context.Context, tenant keyring.TenantStatus, through backend.Time) error {
 	holding, err := k.rules.StoredHolding(ctx, tenant.Name)
-	if err != nil || len(holding.Tenant) > 0 {
+	if err != nil || len(holding.Tenant) > 0 && through.Sub(tenant.FirstBucketEnd) < heldTenantEscrowEvery {
 		return err
 	}
 	escrow := func(conversations []keyring.Handle) error {
@@ -40,9 +44,13 @@ func (k *Keeper) destroyBuckets(ctx context.Context, tenant keyring.TenantStatus
 			return k.escrow(ctx, l, holding, tenant.FirstBucketEnd, through)
 		})
 	}
-	err = escrow(slices.Collect(maps.Keys(holding.Conversations)))
-	for user := range holding.Users {
-		err = errors.Join(err, k.eachPage(ctx, userConversations(user), nil, escrow))
+	if len(holding.Tenant) > 0 {
+		err = k.eachPage(ctx, tenantConversations(tenant.Handle), nil, escrow)
+	} else {
+		err = escrow(slices.Collect(maps.Keys(holding.Conversations)))
+		for user := range holding.Users {
+			err = errors.Join(err, k.eachPage(ctx, userConversations(user), nil, escrow))
+		}
 	}
 	if err != nil {
 		return err
@@ -100,7 +108,15 @@ func (k *Keeper) escrow(ctx context.Context, l conversationLog, holding *retenti
 			err = k.keys.Escrow(ctx, conversation, serial)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// A hold that ended meanwhile may have cleaned up before these were written.
+	current, err := k.cover(ctx, l.id)
+	if err != nil || current.includes(held) {
+		return err
+	}
+	return k.letGo(ctx, l, nil)
 }
 
 // dropEscrow destroys a conversation's shares, but for the needed ones, which
@@ -127,7 +143,7 @@ func (k *Keeper) dropEscrow(ctx context.Context, l conversationLog, held *cover,
 			}
 			current, err := k.coverUnder(ctx, l.id, holding)
 			// A newer hold may need them, and cleans up after itself.
-			if err != nil || slices.ContainsFunc(current.holds(), func(id retention.HoldID) bool { return !slices.Contains(held.holds(), id) }) {
+			if err != nil || !held.includes(current) {
 				return err
 			}
 			return k.keys.DestroyEscrow(ctx, conversation, serials)

@@ -34,6 +34,12 @@ func (c *cover) holds() []retention.HoldID {
 	return distinct(slices.Concat(append(slices.Collect(maps.Values(c.senders)), c.whole)...))
 }
 
+// includes reports whether c has every hold that other has.
+func (c *cover) includes(other *cover) bool {
+	own := c.holds()
+	return len(distinct(slices.Concat(own, other.holds()))) == len(own)
+}
+
 func distinct(ids []retention.HoldID) []retention.HoldID {
 	slices.Sort(ids)
 	return slices.Compact(ids)

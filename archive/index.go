@@ -52,8 +52,13 @@ func participantKey(conversation, user keyring.Handle) backend.Key {
 func (k *Keeper) index(ctx context.Context, conversation *keyring.Identity, user keyring.Handle, pinned bool) error {
 	tenant, handle := conversation.Tenant, conversation.Handle
 	if _, ok := k.indexed.Peek(indexEntry{handle, user}); !ok {
-		err := k.enter(ctx, indexEntry{handle, user},
-			participantKey(handle, user), userConversations(user).key(handle), tenantConversations(tenant).key(handle))
+		_, err := k.indexed.Get(ctx, indexEntry{handle, user}, func() (none struct{}, err error) {
+			err = k.enter(ctx, participantKey(handle, user), userConversations(user).key(handle), tenantConversations(tenant).key(handle))
+			if err != nil {
+				return none, err
+			}
+			return none, k.rescueJoined(ctx, conversation, user)
+		})
 		if err != nil {
 			return err
 		}
@@ -61,24 +66,25 @@ func (k *Keeper) index(ctx context.Context, conversation *keyring.Identity, user
 	if !pinned {
 		return nil
 	}
-	return k.enter(ctx, indexEntry{conversation: handle}, pinnedConversations(tenant).key(handle))
-}
-
-func (k *Keeper) enter(ctx context.Context, entry indexEntry, keys ...backend.Key) error {
-	_, err := k.indexed.Get(ctx, entry, func() (struct{}, error) {
-		values, err := k.data.Get(ctx, keys...)
-		var rows []backend.Row
-		for i, value := range values {
-			if value == nil {
-				rows = append(rows, backend.Row{Key: keys[i], Value: []byte{1}})
-			}
-		}
-		if err == nil && len(rows) > 0 {
-			err = k.data.Put(ctx, rows...)
-		}
-		return struct{}{}, err
+	_, err := k.indexed.Get(ctx, indexEntry{conversation: handle}, func() (none struct{}, err error) {
+		return none, k.enter(ctx, pinnedConversations(tenant).key(handle))
 	})
 	return err
+}
+
+// enter writes those of the rows that are missing.
+func (k *Keeper) enter(ctx context.Context, keys ...backend.Key) error {
+	values, err := k.data.Get(ctx, keys...)
+	var rows []backend.Row
+	for i, value := range values {
+		if value == nil {
+			rows = append(rows, backend.Row{Key: keys[i], Value: []byte{1}})
+		}
+	}
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	return k.data.Put(ctx, rows...)
 }
 
 // eachPage visits a list's conversations in order, a page at a time, starting

@@ -35,6 +35,9 @@ func (k *Keeper) eachInScope(ctx context.Context, id *keyring.Identity, cursor [
 	case subject.KindUser:
 		return k.eachPage(ctx, userConversations(id.Handle), cursor, visit)
 	}
+	if len(cursor) > 0 {
+		return nil
+	}
 	return visit([]keyring.Handle{id.Handle})
 }
 
@@ -145,6 +148,19 @@ func (k *Keeper) recheckHolds(ctx context.Context, l conversationLog) error {
 		return err
 	}
 	return k.align(ctx, l, everything, backend.MaxSeq, nil)
+}
+
+// rescueJoined rescues a direct conversation that a held user has joined, which
+// the hold's own rescue may not have known of.
+func (k *Keeper) rescueJoined(ctx context.Context, conversation *keyring.Identity, user keyring.Handle) error {
+	if k.cold == nil || retention.KindOf(conversation) != retention.Direct {
+		return nil
+	}
+	holding, err := k.rules.Holding(ctx, conversation.Subject.Tenant())
+	if err != nil || len(holding.Users[user]) == 0 {
+		return err
+	}
+	return k.recheckHolds(ctx, logOf(conversation))
 }
 
 // letGo hands what a hold kept in a conversation back to expiry.

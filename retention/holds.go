@@ -42,7 +42,8 @@ type Hold struct {
 	EndedBy audit.By `json:",omitzero"`
 
 	// TooLateFor has the receipts of the tenant's erasures that had been accepted,
-	// and were still running, when the hold was placed. It does not stop them.
+	// and were still running, when the hold was placed. It stops none of them,
+	// unless one fails before its fence is up.
 	TooLateFor []string `json:",omitempty"`
 
 	// Rescue is the progress of taking the TTL off what was stored before.
@@ -216,9 +217,13 @@ func (r *Rules) end(ctx context.Context, record holdRecord, by audit.By) error {
 	}
 	return r.audit.Do(ctx, record.event(audit.HoldReleased, by), func(*audit.Event) error {
 		err := r.updateHold(ctx, record.Tenant, record.ID, func(open *openHold, record *holdRecord) {
-			if !open.Ended {
-				open.Ended, record.EndedAt, record.EndedBy, record.Alarm = true, now.UTC(), by, false
+			switch {
+			case open.stands(now):
+				record.EndedAt, record.EndedBy = now.UTC(), by
+			case !open.Ended:
+				record.EndedAt = record.Until
 			}
+			open.Ended, record.Alarm = true, false
 		})
 		if err != nil {
 			return err

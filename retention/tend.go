@@ -23,28 +23,48 @@ type Storage interface {
 	RescueTime() time.Duration
 }
 
+// turn is how long one hold is worked on before the others are looked at, so that
+// a large rescue or cleanup cannot use up a newer hold's grace.
+const turn = time.Minute
+
 // Tend does what holds have due: it rescues stored messages for new holds, ends
 // holds whose date has come, and cleans up after ended ones.
 func (r *Rules) Tend(ctx context.Context, storage Storage) error {
-	var failures error
-	// All rescues come before any cleanup, since only they race a TTL.
-	for _, cleanup := range []bool{false, true} {
-		err := r.eachTenantWithHolds(ctx, func(tenant string) error {
-			rules, _, err := r.read(ctx, tenant)
-			if err != nil {
-				failures = errors.Join(failures, err)
-				return nil
-			}
-			for _, open := range rules.Holds {
-				if stands := open.stands(r.node.Now()); stands != cleanup && (!stands || !open.Rescued) {
-					failures = errors.Join(failures, r.tend(ctx, storage, tenant, open.ID, cleanup))
-				}
-			}
-			return ctx.Err()
-		})
-		failures = errors.Join(failures, err)
+	for {
+		// All rescues come before any cleanup, since only they race a TTL.
+		unfinished, err := r.tendAll(ctx, storage, false)
+		if !unfinished {
+			var failed error
+			unfinished, failed = r.tendAll(ctx, storage, true)
+			err = errors.Join(err, failed)
+		}
+		if !unfinished || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
 	}
-	return failures
+}
+
+// tendAll gives a turn to each rescue, or to each cleanup.
+func (r *Rules) tendAll(ctx context.Context, storage Storage, cleanup bool) (unfinished bool, failures error) {
+	err := r.eachTenantWithHolds(ctx, func(tenant string) error {
+		rules, _, err := r.read(ctx, tenant)
+		if err != nil {
+			failures = errors.Join(failures, err)
+			return nil
+		}
+		for _, open := range rules.Holds {
+			if stands := open.stands(r.node.Now()); stands == cleanup || stands && open.Rescued {
+				continue
+			}
+			if err := r.tend(ctx, storage, tenant, open.ID, cleanup); errors.Is(err, errTurnOver) {
+				unfinished = true
+			} else {
+				failures = errors.Join(failures, err)
+			}
+		}
+		return ctx.Err()
+	})
+	return unfinished, errors.Join(failures, err)
 }
 
 func (r *Rules) eachTenantWithHolds(ctx context.Context, visit func(tenant string) error) error {
@@ -53,8 +73,11 @@ func (r *Rules) eachTenantWithHolds(ctx context.Context, visit func(tenant strin
 	})
 }
 
-// errEnded stops the rescue of a hold that has been released.
-var errEnded = errors.New("the hold has ended")
+// Reasons to stop a pass, which are not failures.
+var (
+	errEnded    = errors.New("the hold has ended")
+	errTurnOver = errors.New("the hold's turn is over")
+)
 
 func (r *Rules) tend(ctx context.Context, storage Storage, tenant string, id HoldID, cleanup bool) error {
 	doc, err := r.holds.Get(ctx, holdKey(tenant, id))
@@ -92,10 +115,22 @@ func (r *Rules) tend(ctx context.Context, storage Storage, tenant string, id Hol
 		err = r.node.Announce(ctx, rulesNotice(tenant))
 	}
 	if err == nil {
-		err = r.reconsider(ctx, storage, record, cleanup, &progress, save)
+		began, from := r.node.Now(), string(progress.Cursor)
+		err = r.reconsider(ctx, storage, record, cleanup, &progress, func() error {
+			// A turn lasts until the cursor has moved, or the next would only repeat it.
+			if err := save(); err != nil || r.node.Now().Sub(began) < turn || string(progress.Cursor) == from {
+				return err
+			}
+			return errTurnOver
+		})
 	}
 	progress.Done = err == nil
-	if err = errors.Join(err, save()); err != nil && !errors.Is(err, errEnded) {
+	if failed := save(); failed != nil && errors.Is(err, errTurnOver) {
+		err = failed
+	} else {
+		err = errors.Join(err, failed)
+	}
+	if err != nil && !errors.Is(err, errEnded) {
 		return fmt.Errorf("hold %s: %w", id, err)
 	}
 	return nil
