@@ -63,8 +63,9 @@ type Plan struct {
 	scope   subject.Subject
 	mode    Mode
 	edition retention.Edition
-	// shortens is not taken from Counts, which callers can change.
+	// These are not taken from the fields above, which callers can change.
 	shortens bool
+	policies map[retention.PolicyID]bool
 	// through keeps messages that the preview did not see out of the run.
 	through backend.Time
 }
@@ -87,7 +88,7 @@ func (c *Compliance) Preview(ctx context.Context, scope subject.Subject, mode Mo
 		return Plan{}, err
 	}
 	r.plan.Counts, r.plan.Policies, r.plan.through = r.counts, r.usedPolicies(), r.latest
-	r.plan.shortens = r.counts.Shortened > 0
+	r.plan.shortens, r.plan.policies = r.counts.Shortened > 0, r.policies
 	return r.plan, nil
 }
 
@@ -104,8 +105,7 @@ type reapplier struct {
 }
 
 func (r *reapplier) usedPolicies() []retention.PolicyID {
-	delete(r.policies, 0)
-	return slices.Sorted(maps.Keys(r.policies))
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.policies)), func(id retention.PolicyID) bool { return id == 0 })
 }
 
 func (r *reapplier) run(ctx context.Context) error {
@@ -206,9 +206,14 @@ func (r *reapplier) change(ctx context.Context, conversation *keyring.Identity, 
 	if u.class == e.class && decision.Policy == e.policy && (e.policy != 0 || after.Sub(before).Abs() < commitSlack) {
 		return none, nil
 	}
+	shortened := after.Add(commitSlack) <= before
+	// Giving a conversation its kind changes its policy, but not the edition.
+	if r.write && (!r.plan.policies[decision.Policy] || shortened && !r.plan.shortens) {
+		return none, ErrStalePlan
+	}
 	r.policies[decision.Policy] = true
 	switch {
-	case after.Add(commitSlack) <= before:
+	case shortened:
 		counts.Shortened++
 	case after >= before.Add(commitSlack):
 		counts.Lengthened++

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/lethe/lethe/audit"
@@ -67,9 +68,9 @@ func (c *Compliance) Apply(ctx context.Context, plan Plan, by audit.By) (Run, er
 		})
 		return err
 	}
-	event := audit.Event{Action: audit.RetentionRun, Tenant: tenant, Subject: run.Subject, By: by, Ref: run.ID, Counts: plan.Counts.named()}
-	if len(plan.Policies) == 1 {
-		event.PolicyID = plan.Policies[0].String()
+	event := audit.Event{
+		Action: audit.RetentionRun, Tenant: tenant, Subject: run.Subject, By: by, Ref: run.ID,
+		PolicyID: policyList(plan.Policies), Counts: plan.Counts.named(),
 	}
 	err := k.audit.Do(ctx, event, func(event *audit.Event) error {
 		if err := save(ctx); err != nil {
@@ -85,6 +86,17 @@ func (c *Compliance) Apply(ctx context.Context, plan Plan, by audit.By) (Run, er
 		return errors.Join(err, save(saving))
 	})
 	return run, err
+}
+
+// loggedPolicies is how many policies fit an audit entry. The run's record has all.
+const loggedPolicies = 16
+
+func policyList(ids []retention.PolicyID) string {
+	var names []string
+	for _, id := range ids[:min(len(ids), loggedPolicies)] {
+		names = append(names, id.String())
+	}
+	return strings.Join(names, ",")
 }
 
 func (c Counts) named() map[string]int64 {
