@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/lethe/lethe/archive"
+)
+
+// letheTable is where Lethe's schema keeps archived messages.
+const letheTable = "records"
+
+// archiveBacklog compares two archivers. A backlog cannot build up while Lethe's
+// runs by itself, so the store has manual maintenance.
+func archiveBacklog(ctx context.Context, t *trial) error {
+	h, manual := t.history(40), deployment{manual: true}
+	ours, err := manual.open(ctx, t, traffic{}, 1)
+	if err != nil {
+		return err
+	}
+	hot, err := manual.openPlain(t, h.names)
+	if err != nil {
+		return err
+	}
+	theirs, err := newPlainArchiver(ctx, hot, ours.cold)
+	if err != nil {
+		return err
+	}
+	archiver := func(name, table string, add func(first int) error, drain func(context.Context) error) side {
+		added := 0
+		return side{
+			name: name, long: true,
+			prepare: func(context.Context) error {
+				added += h.size()
+				return add(added - h.size())
+			},
+			turn: func(ctx context.Context, _ time.Duration) (figures, error) {
+				took, err := timed(func() error { return drain(ctx) })
+				return figures{rate: float64(h.size()) / took.Seconds()}, err
+			},
+			check: func(ctx context.Context) error { return ours.cold.expectRows(ctx, table, added) },
+		}
+	}
+	store := ours.nodes[0]
+	return t.compare(ctx,
+		archiver("lethe", letheTable, func(first int) error {
+			return fill(ctx, store, h.size(), func(n int) archive.Draft { return h.draft(first + n) })
+		}, store.Maintain),
+		archiver("plain", plainTable, func(first int) error { return hot.fill(ctx, h, first, h.size()) }, theirs.drain))
+}
