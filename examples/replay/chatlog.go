@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -75,11 +76,14 @@ func parseLine(text []byte) (archive.Draft, error) {
 		Tenant: tenant, Conversation: fields.Conversation, Sender: fields.Sender,
 		ClientID: fields.ClientID, Body: []byte(fields.Body), ContentType: "text/plain",
 	}
-	if fields.SentAt != "" {
-		var err error
-		if draft.SentAt, err = time.Parse(time.RFC3339, fields.SentAt); err != nil {
-			return draft, fmt.Errorf("sent_at is %.40q; write it with a zone, like 2024-01-31T09:30:00Z", fields.SentAt)
+	if fields.SentAt == "" {
+		return draft, nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if sent, err := time.Parse(layout, strings.Replace(fields.SentAt, " ", "T", 1)); err == nil {
+			draft.SentAt = sent
+			return draft, nil
 		}
 	}
-	return draft, nil
+	return draft, fmt.Errorf("sent_at is %.40q; write it with a zone, like 2024-01-31T09:30:00Z", fields.SentAt)
 }

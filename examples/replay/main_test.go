@@ -36,6 +36,7 @@ func TestReplayReadsFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":            strings.ReplaceAll(sample, "\n", "\r\n"),
 		"blank lines":     "\n" + strings.ReplaceAll(sample, "\n", "\n \n"),
 		"no last newline": strings.TrimSpace(sample),
+		"time spelling":   strings.NewReplacer("15T", "15 ", "+01:00", "+0100").Replace(sample),
 		"UTF-16":          utf16,
 	} {
 		got, err := replayText(t, text)
