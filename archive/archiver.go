@@ -37,7 +37,7 @@ func (k *Keeper) archiveStep(ctx context.Context, l conversationLog, planned sna
 	if rewritten {
 		seqs = planned.dirty[0]
 	}
-	s, slice, err := k.read(ctx, l, backend.Read{Range: seqs, Limit: archiveBatch})
+	s, slice, err := k.read(ctx, l, backend.Read{Range: seqs, Limit: archiveBatch + 1})
 	if err != nil || s.Version != planned.Version {
 		return s, err
 	}
@@ -94,7 +94,7 @@ func batchOf(slice backend.Slice, seqs backend.SeqRange, sparse bool) (entries [
 	for i, stored := range slice.Entries {
 		var e entry
 		switch e.parse(stored); {
-		case i+1 < len(slice.Entries) && slice.Entries[i+1].Seq == stored.Seq:
+		case doubled(slice.Entries, i):
 			return entries, done, &RecordError{Seq: stored.Seq, Err: ErrSeqConflict}
 		case !sparse && e.First != done.Last+1:
 			return entries, done, &RecordError{Seq: done.Last + 1, Err: errMissing}
@@ -149,23 +149,21 @@ func (k *Keeper) restamps(ctx context.Context, s *snapshot, entries []entry, led
 	if err != nil {
 		return nil, err
 	}
-	archived := map[uint64][]backend.ColdRow{}
-	for seqs := range byBucket(backend.SeqRange{First: entries[0].First, Last: min(entries[len(entries)-1].Last, ledger.seq)}) {
-		rows, err := k.cold.Fetch(ctx, s.log, seqs)
-		if err != nil {
-			return nil, err
-		}
-		for _, row := range rows {
-			archived[row.Seq] = append(archived[row.Seq], row)
-		}
-	}
+	var rows []backend.ColdRow
+	fetched, last := backend.SeqRange{First: 1}, min(entries[len(entries)-1].Last, ledger.seq)
 	for i := range entries {
 		e := &entries[i]
 		if !e.isRecord() {
 			continue
 		}
+		if e.First <= last && e.First > fetched.Last {
+			fetched = ledger.bucket(e.First).window(backend.SeqRange{First: e.First, Last: last}, k.node.Now())
+			if rows, err = k.cold.Fetch(ctx, s.log, fetched); err != nil {
+				return nil, err
+			}
+		}
 		beaten := false
-		for _, row := range archived[e.First] {
+		for _, row := range rowsAt(rows, e.First) {
 			if row.ID != e.id {
 				return nil, &RecordError{Seq: e.First, Err: ErrSeqConflict}
 			}
@@ -187,9 +185,13 @@ func (k *Keeper) writeCold(ctx context.Context, s *snapshot, entries []entry, le
 		return change, err
 	}
 	rows, maxTTL := make([]backend.ColdRow, 0, len(entries)), k.cold.MaxTTL()
+	written := map[uint64]*bucketRuns{}
+	for _, b := range ledger.buckets {
+		written[b.bucket] = &bucketRuns{}
+	}
 	for i := range entries {
 		e := &entries[i]
-		fate := run{gap: e.gap}
+		fate := run{gap: e.gap, large: len(e.data) > largeRow}
 		if e.isRecord() {
 			row := backend.ColdRow{Seq: e.First, ID: e.id, Revision: e.stamp, Data: e.data}
 			if e.expiry != 0 {
@@ -207,6 +209,7 @@ func (k *Keeper) writeCold(ctx context.Context, s *snapshot, entries []entry, le
 		}
 		for fate.SeqRange = range byBucket(e.SeqRange) {
 			ledger.bucket(fate.First).set(fate)
+			written[bucketOf(fate.First)].set(fate)
 		}
 		ledger.seq = max(ledger.seq, e.Last)
 	}
@@ -218,7 +221,10 @@ func (k *Keeper) writeCold(ctx context.Context, s *snapshot, entries []entry, le
 	ledger.rewrites = s.rewrites
 	for _, b := range ledger.buckets {
 		b.collapse(now, k.config.Grace)
-		if due := b.nextReview(0, k.config.Grace); due != 0 {
+		// The other runs have their marks. Marking them again could have a review
+		// that rewrites records ask for itself without end.
+		written[b.bucket].collapse(now, k.config.Grace)
+		if due := written[b.bucket].nextReview(0, k.config.Grace); due != 0 {
 			change.Marks = append(change.Marks, backend.Mark{Queue: queueReview, Log: s.log, Tag: b.bucket, Due: due})
 		}
 	}

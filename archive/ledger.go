@@ -39,6 +39,8 @@ type run struct {
 	// the longest TTL.
 	untimed bool
 	kept    bool
+	// large rows are fetched a few at a time.
+	large bool
 }
 
 type bucketRuns struct {
@@ -53,6 +55,7 @@ const (
 
 	runUntimed = 0x10
 	runKept    = 0x20
+	runLarge   = 0x40
 )
 
 func ledgerPartition(log backend.LogID) string {
@@ -151,6 +154,9 @@ func (b *bucketRuns) encode() []byte {
 		if r.kept {
 			flags |= runKept
 		}
+		if r.large {
+			flags |= runLarge
+		}
 		data = wire.AppendUints(data, r.First-next, r.Last-r.First, flags, uint64(r.until/1000))
 		next = r.Last + 1
 	}
@@ -170,7 +176,8 @@ func parseRuns(bucket uint64, data []byte) (*bucketRuns, error) {
 		}
 		b.runs = append(b.runs, run{
 			SeqRange: backend.SeqRange{First: next + skip, Last: next + skip + length},
-			gap:      Status(flags & 0xf), until: backend.Time(until * 1000), untimed: flags&runUntimed != 0, kept: flags&runKept != 0,
+			gap:      Status(flags & 0xf), until: backend.Time(until * 1000),
+			untimed: flags&runUntimed != 0, kept: flags&runKept != 0, large: flags&runLarge != 0,
 		})
 		next += skip + length + 1
 	}

@@ -15,7 +15,7 @@ import (
 // maxDirty bounds a log's notes. Joining ranges only makes the archiver look at more.
 const maxDirty = 32
 
-// notes is what the hot log remembers for the archiver. Its numbers only rise.
+// notes is what the hot log remembers for the archiver. Its counts only rise.
 type notes struct {
 	// base is the last seq of the conversation's earlier generations.
 	base uint64
@@ -25,15 +25,17 @@ type notes struct {
 	floor uint64
 	// rewrites counts changes to stored records, so that losing one shows.
 	rewrites uint64
+	// era is random, and new each time that the hot tier may have lost writes.
+	era uint64
 	// dirty covers the rewritten records that are not yet archived, in order.
 	dirty []backend.SeqRange
 }
 
 func (n *notes) encode() []byte {
-	if n.base|n.archived|n.floor|n.rewrites == 0 {
+	if n.base|n.archived|n.floor|n.rewrites|n.era == 0 {
 		return nil
 	}
-	data := wire.AppendUints([]byte{wire.Format}, n.base, n.archived, n.floor, n.rewrites)
+	data := wire.AppendUints([]byte{wire.Format}, n.base, n.archived, n.floor, n.rewrites, n.era)
 	for _, r := range n.dirty {
 		data = wire.AppendUints(data, r.First, r.Last)
 	}
@@ -45,7 +47,7 @@ func parseNotes(data []byte) (n notes, err error) {
 		return n, nil
 	}
 	r := wire.Open(data)
-	n = notes{base: r.Uint(), archived: r.Uint(), floor: r.Uint(), rewrites: r.Uint()}
+	n = notes{base: r.Uint(), archived: r.Uint(), floor: r.Uint(), rewrites: r.Uint(), era: r.Uint()}
 	for len(r.Rest()) > 0 {
 		n.dirty = append(n.dirty, backend.SeqRange{First: r.Uint(), Last: r.Uint()})
 	}
@@ -60,6 +62,11 @@ func parseNotes(data []byte) (n notes, err error) {
 
 func (n *notes) isDirty(seqs backend.SeqRange) bool {
 	return slices.ContainsFunc(n.dirty, func(r backend.SeqRange) bool { return r.First <= seqs.Last && seqs.First <= r.Last })
+}
+
+// hasCopy reports whether the cold tier has the newest version of all of seqs.
+func (n *notes) hasCopy(seqs backend.SeqRange) bool {
+	return !empty(seqs) && seqs.Last <= n.archived && !n.isDirty(seqs)
 }
 
 func (n *notes) markDirty(seqs backend.SeqRange) {
@@ -120,6 +127,9 @@ func (k *Keeper) state(ctx context.Context, l conversationLog) (snapshot, error)
 // edit stores s's gate and notes, with the entries and marks in change. It fails
 // with backend.ErrConflict if the log was edited after s was read.
 func (k *Keeper) edit(ctx context.Context, s *snapshot, change backend.Edit) error {
+	if s.Doubted {
+		s.era = random.Token()
+	}
 	change.Log, change.Expect, change.Version = s.log, s.Version, random.Token()
 	change.Head, change.Time, change.Gate, change.Notes = s.Head, s.Time, s.Gate, s.encode()
 	err := k.hot.Edit(ctx, change)
@@ -127,7 +137,7 @@ func (k *Keeper) edit(ctx context.Context, s *snapshot, change backend.Edit) err
 		return backend.ErrConflict // the caller reads the log again, and sees what happened
 	}
 	if err == nil {
-		s.Version = change.Version
+		s.Version, s.Doubted = change.Version, false
 	}
 	return err
 }

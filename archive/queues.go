@@ -3,14 +3,9 @@ package archive
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/lethe/lethe/backend"
-	"github.com/lethe/lethe/internal/random"
-	"github.com/lethe/lethe/internal/table"
-	"github.com/lethe/lethe/keyring"
-	"github.com/lethe/lethe/node"
 )
 
 // The queues of marks. Their values are stored.
@@ -21,13 +16,6 @@ const (
 	queueSweep backend.Queue = 2
 	// queueReview has cold buckets whose ledger or TTLs need attention.
 	queueReview backend.Queue = 3
-)
-
-const (
-	claimMarks   = 128
-	queueWorkers = 32
-	// finishTimeout bounds giving marks back after the caller has given up.
-	finishTimeout = 5 * time.Second
 )
 
 // Archive copies to the cold tier all that was committed before the call.
@@ -52,7 +40,8 @@ func (k *Keeper) Sweep(ctx context.Context, wait bool) error {
 
 // Backlog is what the archiver has yet to copy.
 type Backlog struct {
-	// Conversations is how many have records that are only in the hot tier.
+	// Conversations is how many have records that are only in the hot tier. One
+	// that is being archived may count twice.
 	Conversations int
 	// Lag is the age of the oldest such record. Losing the hot tier now would
 	// lose at most this much.
@@ -66,73 +55,4 @@ func (m *MessageStore) Backlog(ctx context.Context) (Backlog, error) {
 		return Backlog{}, err
 	}
 	return Backlog{backlog.Marks, max(0, m.k.node.Now().Sub(backlog.Oldest))}, nil
-}
-
-type markWorker func(context.Context, backend.Mark) (next []backend.Mark, err error)
-
-// drain works through the marks that are due. Those that fail stay claimed until
-// it returns, so that they hold up no others, and then wait again.
-func (k *Keeper) drain(ctx context.Context, queue backend.Queue, wait bool, work markWorker) (failure error) {
-	through, err := k.node.TrustedNow()
-	if err != nil {
-		return err
-	}
-	failed, failures := map[uint64][]backend.Mark{}, 0
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
-		defer cancel()
-		for token, marks := range failed {
-			// If this fails too, the claim runs out by itself.
-			_ = k.hot.Finish(ctx, token, marks, marks)
-		}
-	}()
-	for failures < 8*claimMarks {
-		claim := backend.Claim{Queue: queue, Through: through, Limit: claimMarks, Token: random.Token(), Lease: k.node.JobLease()}
-		marks, err := k.hot.Claim(ctx, claim)
-		if err != nil {
-			return errors.Join(failure, err)
-		}
-		if len(marks) == 0 {
-			if !wait || failure != nil {
-				break
-			}
-			if backlog, err := k.hot.Backlog(ctx, queue, through); err != nil || backlog.Marks == 0 {
-				return err
-			}
-			if err := node.Sleep(ctx, 10*time.Millisecond); err != nil {
-				return err
-			}
-			continue
-		}
-		var (
-			mu         sync.Mutex
-			done, next []backend.Mark
-		)
-		_ = inParallel(len(marks), queueWorkers, func(i int) error {
-			var more []backend.Mark
-			err := table.Retry(ctx, func() (err error) {
-				more, err = work(ctx, marks[i])
-				return err
-			})
-			mu.Lock()
-			defer mu.Unlock()
-			if err == nil || errors.Is(err, keyring.ErrErased) {
-				done, next = append(done, marks[i]), append(next, more...)
-				return nil
-			}
-			if failures++; failures <= 3 {
-				failure = errors.Join(failure, err)
-			}
-			failed[claim.Token] = append(failed[claim.Token], marks[i])
-			return nil
-		})
-		if len(done) == 0 && errors.Is(failure, backend.ErrUnavailable) || ctx.Err() != nil {
-			failed[claim.Token] = marks
-			return errors.Join(failure, ctx.Err())
-		}
-		if err := k.hot.Finish(ctx, claim.Token, done, next); err != nil {
-			return errors.Join(failure, err)
-		}
-	}
-	return failure
 }

@@ -32,7 +32,8 @@ func (k *Keeper) review(ctx context.Context, mark backend.Mark) (next []backend.
 	if err != nil || ledger.erased {
 		return nil, err
 	}
-	if slices.ContainsFunc(ledger.buckets[0].runs, func(r run) bool { return r.untimed && r.until <= now }) {
+	// A server that takes no TTL would have the same rows rewritten without end.
+	if k.cold.MaxTTL() > 0 && slices.ContainsFunc(ledger.buckets[0].runs, func(r run) bool { return r.untimed && r.until <= now }) {
 		if err := k.align(ctx, conversationLog{id: mark.Log}, seqsOf(mark.Tag), now, nil); err != nil {
 			return nil, err
 		}
@@ -40,6 +41,9 @@ func (k *Keeper) review(ctx context.Context, mark backend.Mark) (next []backend.
 	err = table.Retry(ctx, func() error {
 		if ledger, err = k.readLedger(ctx, mark.Log, mark.Tag); err != nil {
 			return err
+		}
+		if ledger.buckets[0].stored == nil {
+			return nil // erased meanwhile
 		}
 		ledger.buckets[0].collapse(now, k.config.Grace)
 		return k.writeLedger(ctx, ledger)

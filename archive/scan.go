@@ -44,6 +44,8 @@ type scan struct {
 	k      *Keeper
 	passed int // expired records in a row
 	entry  entry
+	// coldDown stops further tries to skip ahead.
+	coldDown bool
 }
 
 func (s *scan) firstRead() backend.Read {
@@ -69,8 +71,11 @@ func (s *scan) run(ctx context.Context) error {
 			s.state = state
 			read.Range = overlap(read.Range, backend.SeqRange{First: state.base + 1, Last: state.Head})
 		}
-		for _, stored := range slice.Entries {
-			if read.Range, err = s.take(ctx, &state, read.Range, stored); err != nil {
+		for i, stored := range slice.Entries {
+			if s.entry.parse(stored); doubled(slice.Entries, i) {
+				s.entry = *damagedEntry(only(stored.Seq), ErrSeqConflict)
+			}
+			if read.Range, err = s.take(ctx, &state, read.Range, &s.entry); err != nil {
 				return err
 			}
 		}
@@ -78,15 +83,32 @@ func (s *scan) run(ctx context.Context) error {
 			return s.hole(ctx, &state, read.Range)
 		}
 		if archived := overlap(read.Range, backend.SeqRange{First: 1, Last: state.archived}); s.passed > expiredPatience &&
-			s.wants == nil && !empty(archived) && !state.isDirty(archived) && (!s.reverse || archived == read.Range) {
-			if err := s.cold(ctx, archived); err != nil {
+			s.wants == nil && !s.coldDown && state.hasCopy(archived) && (!s.reverse || archived == read.Range) {
+			if read.Range, err = s.skipAhead(ctx, read.Range, archived); err != nil {
 				return err
 			}
-			read.Range, s.passed = s.past(read.Range, archived), 0
 		}
 		read.Limit = min(2*read.Limit, maxScanStep)
 	}
 	return nil
+}
+
+// skipAhead visits seqs that both tiers have from the cold one, and returns what is
+// left. If that tier is down, the scan goes on in the hot one.
+func (s *scan) skipAhead(ctx context.Context, left, seqs backend.SeqRange) (backend.SeqRange, error) {
+	visit := s.visit
+	defer func() { s.visit, s.passed = visit, 0 }()
+	var refusal error
+	s.visit = func(e *entry) error {
+		left = s.past(left, e.SeqRange)
+		refusal = visit(e)
+		return refusal
+	}
+	err := s.cold(ctx, seqs)
+	if s.coldDown = refusal == nil && errors.Is(err, backend.ErrUnavailable); s.coldDown {
+		err = nil
+	}
+	return left, err
 }
 
 func (s *scan) read(ctx context.Context, read backend.Read) (state snapshot, slice backend.Slice, err error) {
@@ -122,10 +144,13 @@ func (s *scan) before(seqs, next backend.SeqRange) backend.SeqRange {
 	return seqs
 }
 
+// doubled reports whether the entry after entries[i] claims the same seq.
+func doubled(entries []backend.Entry, i int) bool {
+	return i+1 < len(entries) && entries[i+1].Seq == entries[i].Seq
+}
+
 // take visits a hot entry and what comes before it, and returns what is left.
-func (s *scan) take(ctx context.Context, state *snapshot, left backend.SeqRange, stored backend.Entry) (backend.SeqRange, error) {
-	e := &s.entry
-	e.parse(stored)
+func (s *scan) take(ctx context.Context, state *snapshot, left backend.SeqRange, e *entry) (backend.SeqRange, error) {
 	if e.SeqRange = overlap(e.SeqRange, left); empty(e.SeqRange) {
 		return left, nil
 	}
@@ -133,6 +158,9 @@ func (s *scan) take(ctx context.Context, state *snapshot, left backend.SeqRange,
 		if err := s.hole(ctx, state, hole); err != nil {
 			return left, err
 		}
+	}
+	if e.damage != nil && !errors.Is(e.damage, ErrSeqConflict) && state.hasCopy(e.SeqRange) {
+		return s.past(left, e.SeqRange), s.cold(ctx, e.SeqRange)
 	}
 	if s.passed++; e.isRecord() && !e.expired(s.now) {
 		s.passed = 0
@@ -157,7 +185,7 @@ func (s *scan) hole(ctx context.Context, state *snapshot, seqs backend.SeqRange)
 		if now.Head < seqs.Last {
 			return errors.Join(backend.ErrUnavailable, errors.New("the hot tier lost writes during the read"))
 		}
-		if floor = now.floor; len(slice.Entries) > 0 {
+		if state, floor = &now, now.floor; len(slice.Entries) > 0 {
 			covering = new(entry)
 			covering.parse(slice.Entries[0])
 		}
@@ -169,6 +197,11 @@ func (s *scan) hole(ctx context.Context, state *snapshot, seqs backend.SeqRange)
 		covering.SeqRange = overlap(hot, covering.SeqRange)
 		hot.First = covering.Last + 1
 		steps = append(steps, func() error { return s.visit(covering) })
+	}
+	// The cold tier makes up for what the hot one has lost, as far as it can.
+	if copied := overlap(hot, backend.SeqRange{First: 1, Last: state.archived}); state.hasCopy(copied) {
+		hot.First = copied.Last + 1
+		steps = append(steps, func() error { return s.cold(ctx, copied) })
 	}
 	steps = append(steps, func() error { return s.missing(hot) })
 	for i := range steps {

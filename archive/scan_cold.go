@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,9 +12,16 @@ import (
 	"github.com/lethe/lethe/keyring"
 )
 
-// maxDeadFetch is the longest run of unwanted rows that a fetch reads across.
-// Expired rows are tombstones, of which a CQL server scans only so many.
-const maxDeadFetch = 64
+const (
+	// maxDeadFetch is the most unwanted rows that a fetch reads across. Expired
+	// rows are tombstones, of which a CQL server scans only so many.
+	maxDeadFetch = 64
+
+	// A fetch has at most maxLargeFetch rows above largeRow bytes, which bounds
+	// its memory and keeps it within a CQL frame.
+	largeRow      = 32 << 10
+	maxLargeFetch = 8
+)
 
 // eachBucket visits the ledger's buckets that overlap seqs.
 func (k *Keeper) eachBucket(ctx context.Context, log backend.LogID, seqs backend.SeqRange, reverse bool, visit func(*bucketRuns) error) error {
@@ -54,7 +62,11 @@ func (s *scan) cold(ctx context.Context, seqs backend.SeqRange) error {
 				i++
 				continue
 			}
-			err := s.unaccounted(ctx, s.before(seqs, part))
+			skipped := s.before(seqs, part)
+			err := s.unaccounted(ctx, skipped)
+			if !empty(skipped) {
+				seqs = s.past(seqs, skipped)
+			}
 			switch {
 			case err != nil:
 			case r.gap != Unused:
@@ -91,31 +103,63 @@ func (s *scan) wanted(r *run) bool {
 	return r.until == 0 || r.until > s.now
 }
 
-// window returns up to size seqs to fetch at once, from the start of seqs on.
-func (s *scan) window(runs []run, seqs backend.SeqRange, size uint64) backend.SeqRange {
-	window := overlap(runs[0].SeqRange, seqs)
-	if s.reverse {
-		seqs.First = max(seqs.First, window.Last-min(window.Last, size-1))
-	} else {
-		seqs.Last = min(seqs.Last, window.First+size-1)
-	}
-	window = overlap(window, seqs)
-	dead := uint64(0)
-	for i := range runs[1:] {
-		r := &runs[1+i]
+// window returns up to size seqs to fetch at once, from the start of seqs on. That
+// start is in the first of runs.
+func (s *scan) window(runs []run, seqs backend.SeqRange, size uint64) (window backend.SeqRange) {
+	seqs = s.leading(seqs, size)
+	dead, large := uint64(0), uint64(0)
+	for i := range runs {
+		r := &runs[i]
 		part := overlap(r.SeqRange, seqs)
-		switch {
-		case empty(part):
-			return window
-		case r.gap == Unused && s.wanted(r):
-			window = backend.SeqRange{First: min(window.First, part.First), Last: max(window.Last, part.Last)}
-		default:
-			if dead += part.Last - part.First + 1; dead > maxDeadFetch {
-				return window
+		if empty(part) {
+			break
+		}
+		if r.large {
+			if large == maxLargeFetch {
+				break
 			}
+			part = s.leading(part, maxLargeFetch-large)
+			large += part.Last - part.First + 1
+		}
+		if i == 0 {
+			window = part
+		} else if r.gap == Unused && s.wanted(r) {
+			window = backend.SeqRange{First: min(window.First, part.First), Last: max(window.Last, part.Last)}
+		} else if dead += part.Last - part.First + 1; dead > maxDeadFetch {
+			break
+		}
+		if part != overlap(r.SeqRange, seqs) {
+			break
 		}
 	}
 	return window
+}
+
+// leading returns the first count of seqs, in the scan's direction.
+func (s *scan) leading(seqs backend.SeqRange, count uint64) backend.SeqRange {
+	if s.reverse {
+		seqs.First = max(seqs.First, seqs.Last-min(seqs.Last, count-1))
+	} else {
+		seqs.Last = min(seqs.Last, seqs.First+count-1)
+	}
+	return seqs
+}
+
+// window returns what to fetch at once for the rows from the start of seqs on.
+func (b *bucketRuns) window(seqs backend.SeqRange, now backend.Time) backend.SeqRange {
+	i := slices.IndexFunc(b.runs, func(r run) bool { return r.First <= seqs.First && seqs.First <= r.Last })
+	if i < 0 {
+		return only(seqs.First)
+	}
+	return (&scan{now: now}).window(b.runs[i:], seqs, maxScanStep)
+}
+
+// rowsAt returns the rows of one seq: more than one if records clash.
+func rowsAt(rows []backend.ColdRow, seq uint64) []backend.ColdRow {
+	bySeq := func(row backend.ColdRow, seq uint64) int { return cmp.Compare(row.Seq, seq) }
+	first, _ := slices.BinarySearchFunc(rows, seq, bySeq)
+	end, _ := slices.BinarySearchFunc(rows, seq+1, bySeq)
+	return rows[first:end]
 }
 
 // rows visits seqs of one run, from rows that were fetched for them.
@@ -126,12 +170,11 @@ func (s *scan) rows(ctx context.Context, r *run, seqs backend.SeqRange, rows []b
 		if s.reverse {
 			seq = seqs.Last - n
 		}
-		i, found := slices.BinarySearchFunc(rows, seq, func(row backend.ColdRow, seq uint64) int { return int(row.Seq - seq) })
-		switch {
-		case found && i+1 < len(rows) && rows[i+1].Seq == seq:
+		switch found := rowsAt(rows, seq); {
+		case len(found) > 1:
 			e = *damagedEntry(only(seq), ErrSeqConflict)
-		case found:
-			if e.parse(backend.Entry{Seq: seq, Data: rows[i].Data}); e.gap != Unused {
+		case len(found) == 1:
+			if e.parse(backend.Entry{Seq: seq, Data: found[0].Data}); e.gap != Unused {
 				e = *damagedEntry(only(seq), backend.ErrCorrupt)
 			}
 		case r.until != 0 && r.until <= s.now && !r.kept:

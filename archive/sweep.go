@@ -81,14 +81,16 @@ func (k *Keeper) sweepEntries(ctx context.Context, s *snapshot, stored []backend
 	floor := s.floor
 	for _, data := range stored {
 		e.parse(data)
-		settled := k.cold == nil || e.Last <= s.archived && !s.isDirty(e.SeqRange)
+		// A kept row must get its TTL back first. With one tier there is no row.
+		kept := e.kept && k.cold != nil
+		settled := k.cold == nil || s.hasCopy(e.SeqRange)
 		switch {
 		case e.gap == Expired:
 			gaps = joinRange(gaps, e.SeqRange)
 		case !e.isRecord() || !settled:
 		case k.cold != nil && e.committed.Add(k.config.HotWindow) <= now:
 			floor = max(floor, e.First) // commit times never fall, so all before it are older
-		case e.expiry != 0 && e.expiry.Add(k.config.Grace) <= now && !e.kept && !held.covers(e.sender):
+		case e.expiry != 0 && e.expiry.Add(k.config.Grace) <= now && !kept && !held.covers(e.sender):
 			gaps, removed = joinRange(gaps, e.SeqRange), true
 		default:
 			if due := k.sweepDue(&e.header, e.expiry.Add(k.config.Grace) > now); due != 0 && (next == 0 || due < next) {
