@@ -28,19 +28,20 @@ type Notice struct {
 	Token  [16]byte
 }
 
-func (notice Notice) encode() []byte {
-	return append(wire.AppendBytes([]byte{wire.Format, byte(notice.Topic)}, notice.Tenant), notice.Token[:]...)
+func (notice Notice) encode(from uint64) []byte {
+	data := wire.AppendBytes([]byte{wire.Format, byte(notice.Topic)}, notice.Tenant)
+	return wire.AppendUints(append(data, notice.Token[:]...), from)
 }
 
 // decodeNotice turns what it does not understand into TopicAll.
-func decodeNotice(data []byte) Notice {
+func decodeNotice(data []byte) (notice Notice, from uint64) {
 	r := wire.Open(data)
-	notice := Notice{Topic: Topic(r.Byte()), Tenant: string(r.Bytes())}
+	notice = Notice{Topic: Topic(r.Byte()), Tenant: string(r.Bytes())}
 	copy(notice.Token[:], r.Take(16))
-	if r.Err() != nil || notice.Topic > TopicRules {
-		return Notice{}
+	if from = r.Uint(); r.Err() != nil || notice.Topic > TopicRules {
+		return Notice{}, 0
 	}
-	return notice
+	return notice, from
 }
 
 // Listen registers a function that acts on notices before it returns.
@@ -123,8 +124,11 @@ func (n *Node) renew(ctx context.Context, enough time.Duration) error {
 		if !news.Intact {
 			n.deliver(Notice{})
 		}
-		for _, notice := range news.Notices {
-			n.deliver(decodeNotice(notice))
+		for _, data := range news.Notices {
+			// A node has acted on its own notices, and would only forget fresh values.
+			if notice, from := decodeNotice(data); from != n.ID {
+				n.deliver(notice)
+			}
 		}
 		n.position = news.Position
 		n.grant.Store(&grant{asked: asked, answered: answered, clock: news.Clock})
@@ -152,7 +156,7 @@ func (n *Node) post(ctx context.Context, notice Notice) (backend.Position, error
 	if n.Backend.Board == nil {
 		return backend.Position{}, nil
 	}
-	return n.Backend.Board.Post(ctx, notice.encode())
+	return n.Backend.Board.Post(ctx, notice.encode(n.ID))
 }
 
 // Announce is Notify that returns only when no node acts on what it knew before.

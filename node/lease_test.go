@@ -44,11 +44,18 @@ func TestNoCheckPassesWithoutTheAnnouncement(t *testing.T) {
 			heard.Store(uint32(notice.Token[0]))
 		}
 	})
+	var echoes atomic.Int32
+	speaker.Listen(func(notice Notice) {
+		if notice.Topic == TopicIdentity {
+			echoes.Add(1)
+		}
+	})
 	for i := range byte(5) {
 		require.NoError(t, speaker.Announce(t.Context(), Notice{Topic: TopicIdentity, Token: [16]byte{i + 1}}))
 		require.NoError(t, listener.Check(t.Context()))
 		require.EqualValues(t, i+1, heard.Load())
 	}
+	require.EqualValues(t, 5, echoes.Load(), "a node hears itself once")
 }
 
 func TestAnnouncementThatIsLostIsRepeated(t *testing.T) {

@@ -81,12 +81,19 @@ func TestCloseEndsWorkAndForgetsEverything(t *testing.T) {
 
 func TestUnreadableNoticeMeansAll(t *testing.T) {
 	notice := Notice{Topic: TopicIdentity, Tenant: "acme", Token: [16]byte{1, 15: 2}}
-	data := notice.encode()
-	require.Equal(t, notice, decodeNotice(data))
+	data := notice.encode(7)
+	decoded, from := decodeNotice(data)
+	require.Equal(t, notice, decoded)
+	require.EqualValues(t, 7, from)
+	unreadable := [][]byte{Notice{Topic: TopicRules + 1, Tenant: "acme"}.encode(7)}
 	for cut := range data {
-		require.Equal(t, Notice{Topic: TopicAll}, decodeNotice(data[:cut]))
+		unreadable = append(unreadable, data[:cut])
 	}
-	require.Equal(t, Notice{Topic: TopicAll}, decodeNotice(Notice{Topic: TopicRules + 1, Tenant: "acme"}.encode()))
+	for _, data := range unreadable {
+		decoded, from := decodeNotice(data)
+		require.Equal(t, Notice{Topic: TopicAll}, decoded)
+		require.Zero(t, from)
+	}
 }
 
 func TestClockJumpShowsBeforeTheNextRenewal(t *testing.T) {
