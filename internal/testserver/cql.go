@@ -2,11 +2,14 @@ package testserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -39,24 +42,43 @@ func (c *CQL) Env() []string {
 }
 
 // Flush writes the keyspace's memtables to SSTables.
-func (c *CQL) Flush(keyspace string) error { return c.runNodeTool("flush", keyspace) }
+func (c *CQL) Flush(keyspace string) error {
+	_, err := c.runNodeTool("flush", keyspace)
+	return err
+}
 
 // Compact runs a major compaction of the keyspace. It sees only what has been flushed.
-func (c *CQL) Compact(keyspace string) error { return c.runNodeTool("compact", keyspace) }
+func (c *CQL) Compact(keyspace string) error {
+	_, err := c.runNodeTool("compact", keyspace)
+	return err
+}
 
-func (c *CQL) runNodeTool(verb, keyspace string) error {
+var spaceUsed = regexp.MustCompile(`Space used \(live\): (\d+)`)
+
+// DiskBytes returns the size of the keyspace's SSTables.
+func (c *CQL) DiskBytes(keyspace string) (total int64, err error) {
+	stats, err := c.runNodeTool("tablestats", keyspace)
+	for _, table := range spaceUsed.FindAllSubmatch(stats, -1) {
+		size, failed := strconv.ParseInt(string(table[1]), 10, 64)
+		total, err = total+size, errors.Join(err, failed)
+	}
+	return total, err
+}
+
+func (c *CQL) runNodeTool(verb, keyspace string) ([]byte, error) {
 	command, err := c.nodeToolCommand()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Args = append(cmd.Args, verb, keyspace)
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("nodetool %s %s: %w\n%s", verb, keyspace, err, output)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return nil, fmt.Errorf("nodetool %s %s: %w\n%s", verb, keyspace, err, output)
 	}
-	return nil
+	return output, nil
 }
 
 func (c *CQL) nodeToolCommand() ([]string, error) {

@@ -1,0 +1,2 @@
+// Package faults tests stores of several nodes on real servers that fail.
+package faults
