@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/lethe/lethe/internal/cache"
 	"github.com/lethe/lethe/internal/input"
 	"github.com/lethe/lethe/internal/random"
 	"github.com/lethe/lethe/internal/wire"
@@ -59,18 +60,21 @@ type Attributes [attributeCount][]byte
 // Identity is a subject as it was stored at one moment. It does not change.
 type Identity struct {
 	// What sealing reads comes first, to share cache lines.
-	tenant     atomic.Pointer[tenant]
-	ring       *Keyring
-	unstored   atomic.Uint64 // sampled seals that this node has yet to store
-	newest     cipher.AEAD
-	keys       []byte // every version, oldest first; empty for a user, and once destroyed
-	Handle     Handle
+	entry     cache.Entry[subject.Subject, *Identity]
+	footprint footprint // of newest
+	tenant    atomic.Pointer[tenant]
+	ring      *Keyring
+	unstored  atomic.Uint64 // sampled seals that this node has yet to store
+	newest    cipher.AEAD
+	keys      []byte // every version, oldest first; empty for a user, and once destroyed
+	Handle    Handle
+	// Tenant is the handle of the subject's tenant.
+	Tenant     Handle
 	Generation uint64
+	scope      scope
 
 	Subject subject.Subject
 	Token   Token
-	// Tenant is the handle of the subject's tenant.
-	Tenant Handle
 	// BaseSeq is the last seq of the conversation's previous generation.
 	BaseSeq    uint64
 	Attributes Attributes
@@ -139,6 +143,9 @@ func (k *Keyring) decodeIdentity(t *tenant, r *row) (id *Identity, err error) {
 	fields := wire.NewReader(r.plain)
 	copy(id.Handle[:], fields.Take(16))
 	id.Subject, id.keys, id.wear = readSubject(&fields, t.name), fields.Bytes(), fields.Uint()
+	if id.scope = scopeConversation; id.Subject.Kind() == subject.KindTenant {
+		id.scope = scopeTenant
+	}
 	for i := 0; i < len(id.Attributes) && len(fields.Rest()) > 0; i++ {
 		id.Attributes[i] = fields.Bytes()
 	}
@@ -147,6 +154,7 @@ func (k *Keyring) decodeIdentity(t *tenant, r *row) (id *Identity, err error) {
 	}
 	if err = fields.Err(); err == nil && len(id.keys) >= keySize {
 		id.newest, err = newAEAD(id.keys[len(id.keys)-keySize:])
+		id.footprint = footprintOf(id.newest)
 	}
 	return id, err
 }
@@ -156,8 +164,10 @@ func (k *Keyring) identity(ctx context.Context, s subject.Subject, create bool) 
 	if err := k.node.Check(ctx); err != nil {
 		return nil, err
 	}
-	if id, ok := k.identities.Peek(s); ok && id.tenant.Load().usable() {
-		return id, nil
+	if id, ok := k.identities.Peek(s); ok {
+		if id.footprint.prefetch(); id.tenant.Load().usable() {
+			return id, nil
+		}
 	}
 	return k.loadIdentity(ctx, s, create, Attributes{})
 }

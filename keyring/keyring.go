@@ -132,6 +132,7 @@ func Open(ctx context.Context, n *node.Node, config Config) (*Custodian, error) 
 		k.creating[i] = semaphore.NewWeighted(1)
 	}
 	k.tenants.Dropped = func(t *tenant) { t.stale.Store(true) }
+	k.identities.Home = func(id *Identity) *cache.Entry[subject.Subject, *Identity] { return &id.entry }
 	n.Listen(k.forget)
 
 	_, err := k.identity(ctx, storeSubject, true)

@@ -110,13 +110,6 @@ func (id *Identity) appendAAD(dst, keyID []byte, d domain, b *Binding) []byte {
 	return append(dst, b.Header...)
 }
 
-func (id *Identity) scope() scope {
-	if id.Subject.Kind() == subject.KindTenant {
-		return scopeTenant
-	}
-	return scopeConversation
-}
-
 func (id *Identity) version() uint64 { return uint64(len(id.keys) / keySize) }
 
 func (id *Identity) seal(ctx context.Context, dst, plaintext []byte, d domain, b *Binding, bucket uint64) (sealed []byte, err error) {
@@ -126,7 +119,7 @@ func (id *Identity) seal(ctx context.Context, dst, plaintext []byte, d domain, b
 	if err := id.countSeal(); err != nil {
 		return nil, err
 	}
-	key := keyID{id.scope(), id.tenant.Load().row.Generation, id.Generation, id.version(), bucket}
+	key := keyID{id.scope, id.tenant.Load().row.Generation, id.Generation, id.version(), bucket}
 	aead := id.newest
 	if bucket != 0 {
 		key.scope = scopeEphemeral
@@ -150,7 +143,7 @@ func (id *Identity) open(ctx context.Context, dst, ciphertext []byte, d domain, 
 		return nil, err
 	}
 	aead := id.newest
-	if key != (keyID{id.scope(), id.tenant.Load().row.Generation, id.Generation, id.version(), 0}) {
+	if key != (keyID{id.scope, id.tenant.Load().row.Generation, id.Generation, id.version(), 0}) {
 		if d == domainHost && key.scope == scopeEphemeral {
 			return nil, ErrTampered
 		}
@@ -180,7 +173,7 @@ type olderKey struct {
 func (id *Identity) findKey(ctx context.Context, key keyID) (cipher.AEAD, error) {
 	tenantGeneration := id.tenant.Load().row.Generation
 	switch {
-	case key.scope != id.scope() && (key.scope != scopeEphemeral || id.scope() != scopeConversation):
+	case key.scope != id.scope && (key.scope != scopeEphemeral || id.scope != scopeConversation):
 		return nil, ErrTampered
 	case key.tenantGeneration < tenantGeneration, key.tenantGeneration == tenantGeneration && key.generation < id.Generation:
 		return nil, fmt.Errorf("%w: an earlier generation of %v", ErrErased, id.Subject)

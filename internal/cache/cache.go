@@ -17,7 +17,8 @@ import (
 // ways makes a set fill one cache line.
 const ways = 7
 
-type entry[K comparable, V any] struct {
+// Entry is where a cache keeps a key and its value.
+type Entry[K comparable, V any] struct {
 	key   K
 	value V
 }
@@ -26,7 +27,7 @@ type entry[K comparable, V any] struct {
 // slot i's hash, so that a lookup follows one pointer.
 type set[K comparable, V any] struct {
 	tags  atomic.Uint64
-	slots [ways]atomic.Pointer[entry[K, V]]
+	slots [ways]atomic.Pointer[Entry[K, V]]
 }
 
 type load[V any] struct {
@@ -41,6 +42,9 @@ type Cache[K comparable, V any] struct {
 	// Dropped, if set before use, is told of each value that leaves the cache or
 	// was loaded too late to enter it.
 	Dropped func(V)
+	// Home, if set before use, returns an Entry within a value, which saves a hit
+	// one trip to memory. Such a value may be stored only once.
+	Home func(V) *Entry[K, V]
 
 	seed maphash.Seed
 	sets []set[K, V]
@@ -157,11 +161,18 @@ func (c *Cache[K, V]) store(key K, value V) {
 			break
 		}
 	}
-	c.replace(&set.slots[way], &entry[K, V]{key, value})
+	var e *Entry[K, V]
+	if c.Home != nil {
+		e = c.Home(value)
+	} else {
+		e = new(Entry[K, V])
+	}
+	*e = Entry[K, V]{key, value}
+	c.replace(&set.slots[way], e)
 	set.tags.Store(set.tags.Load()&^(0xff<<(8*way)) | uint64(tag)<<(8*way))
 }
 
-func (c *Cache[K, V]) replace(slot *atomic.Pointer[entry[K, V]], e *entry[K, V]) {
+func (c *Cache[K, V]) replace(slot *atomic.Pointer[Entry[K, V]], e *Entry[K, V]) {
 	if old := slot.Swap(e); old != nil && c.Dropped != nil {
 		c.Dropped(old.value)
 	}
@@ -185,7 +196,7 @@ func (c *Cache[K, V]) ForgetIf(match func(K, V) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clear(c.loads)
-	c.visit(func(slot *atomic.Pointer[entry[K, V]], e *entry[K, V]) {
+	c.visit(func(slot *atomic.Pointer[Entry[K, V]], e *Entry[K, V]) {
 		if match(e.key, e.value) {
 			c.replace(slot, nil)
 		}
@@ -195,11 +206,11 @@ func (c *Cache[K, V]) ForgetIf(match func(K, V) bool) {
 // Values returns what is cached now.
 func (c *Cache[K, V]) Values() []V {
 	var values []V
-	c.visit(func(_ *atomic.Pointer[entry[K, V]], e *entry[K, V]) { values = append(values, e.value) })
+	c.visit(func(_ *atomic.Pointer[Entry[K, V]], e *Entry[K, V]) { values = append(values, e.value) })
 	return values
 }
 
-func (c *Cache[K, V]) visit(visit func(*atomic.Pointer[entry[K, V]], *entry[K, V])) {
+func (c *Cache[K, V]) visit(visit func(*atomic.Pointer[Entry[K, V]], *Entry[K, V])) {
 	for s := range c.sets {
 		for i := range ways {
 			slot := &c.sets[s].slots[i]
