@@ -32,6 +32,7 @@ type Log struct {
 type Keeper struct {
 	*Log
 	publisher publisher
+	cases     []CaseLookup
 }
 
 // Open opens the log in a backend, and creates it if there is none. It returns

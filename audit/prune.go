@@ -211,7 +211,14 @@ func (p *pruning) mayGo(ctx context.Context, b block, index int64, answers holdA
 		}
 		answers[question] = held
 	}
-	return !held, nil
+	if held {
+		return false, nil
+	}
+	kept, err := p.inKeptCase(ctx, f)
+	if err != nil {
+		return false, holdError(err)
+	}
+	return !kept, nil
 }
 
 func holdError(err error) error {

@@ -76,6 +76,7 @@ func Open(keys *keyring.Custodian, rules *retention.Rules, messages *archive.Kee
 		jobs: table.Documents[job]{Table: keys.Node().Backend.Keys, Sealer: keys},
 	}
 	k.Deleter, k.MasterKeys = &Deleter{k}, &MasterKeys{k}
+	log.KeepCases(k.hasReceipt)
 	return k, nil
 }
 

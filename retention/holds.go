@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -255,71 +254,4 @@ func (r *Rules) updateHold(ctx context.Context, tenant string, id HoldID, change
 		}
 		return r.save(ctx, doc, recordChange)
 	})
-}
-
-func (r *Rules) findHold(ctx context.Context, id HoldID) (holdRecord, error) {
-	if err := input.ID("hold id", string(id)); err != nil {
-		return holdRecord{}, err
-	}
-	tenant, err := table.Get(ctx, r.holds.Table, holdTenantKey(id))
-	if err != nil {
-		return holdRecord{}, err
-	}
-	doc, err := r.holds.Get(ctx, holdKey(string(tenant), id))
-	if err != nil {
-		return holdRecord{}, err
-	}
-	if !doc.Exists() {
-		return holdRecord{}, fmt.Errorf("%w: no such hold", keyring.ErrNotFound)
-	}
-	return doc.Value, nil
-}
-
-// Get returns a hold, standing or ended.
-func (h *Holds) Get(ctx context.Context, id HoldID) (Hold, error) {
-	record, err := h.rules.findHold(ctx, id)
-	if err != nil {
-		return Hold{}, err
-	}
-	return h.rules.describe(ctx, record)
-}
-
-// List returns a tenant's holds, standing and ended, oldest first.
-func (h *Holds) List(ctx context.Context, tenant string) ([]Hold, error) {
-	if err := input.ID("tenant", tenant); err != nil {
-		return nil, err
-	}
-	var holds []Hold
-	err := h.rules.holds.Each(ctx, table.Prefix(rulesPartition(tenant), "hold/"), func(doc *table.Document[holdRecord]) error {
-		hold, err := h.rules.describe(ctx, doc.Value)
-		holds = append(holds, hold)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	slices.SortStableFunc(holds, func(a, b Hold) int { return a.PlacedAt.Compare(b.PlacedAt) })
-	return holds, nil
-}
-
-func (r *Rules) describe(ctx context.Context, record holdRecord) (Hold, error) {
-	hold := record.Hold
-	if hold.EndedAt.IsZero() && !hold.Until.IsZero() && !r.node.Now().UTC().Before(hold.Until) {
-		hold.EndedAt = hold.Until
-	}
-	if record.Kind == subject.KindTenant {
-		hold.Subject = subject.Tenant(record.Tenant)
-		return hold, nil
-	}
-	id, err := r.keys.ByToken(ctx, record.Tenant, record.Token)
-	if err == nil {
-		hold.Subject = id.Subject
-	} else if !gone(err) {
-		return Hold{}, err
-	}
-	return hold, nil
-}
-
-func gone(err error) bool {
-	return errors.Is(err, keyring.ErrErased) || errors.Is(err, keyring.ErrNotFound)
 }

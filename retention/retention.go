@@ -68,6 +68,7 @@ func Open(ctx context.Context, keys *keyring.Custodian, log *audit.Keeper, confi
 		tenants:  cache.New[string, *tenantRules](cachedTenants),
 	}
 	r.Policies, r.Holds = &Policies{r}, &Holds{r}
+	log.KeepCases(r.hasHold)
 	n.Listen(func(notice node.Notice) {
 		switch notice.Topic {
 		case node.TopicAll:

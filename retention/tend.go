@@ -157,36 +157,3 @@ func (r *Rules) LateRescues(ctx context.Context, limit time.Duration) (late []Ho
 	})
 	return late, err
 }
-
-func (r *Rules) eachHold(ctx context.Context, visit func(*table.Document[holdRecord]) error) error {
-	return r.eachTenantWithHolds(ctx, func(tenant string) error {
-		return r.holds.Each(ctx, table.Prefix(rulesPartition(tenant), "hold/"), visit)
-	})
-}
-
-// PruneRecord deletes, by remove, a closed case's record about a subject, unless
-// that subject is held.
-func (r *Rules) PruneRecord(ctx context.Context, tenant string, about audit.Hash, ref string, remove func() error) error {
-	if held, err := r.HoldsAny(ctx, tenant, about); err != nil || held {
-		return err
-	}
-	event := audit.Event{Action: audit.RetentionRun, Tenant: tenant, Ref: ref, Counts: map[string]int64{"records_pruned": 1}}
-	return r.audit.Do(ctx, event, func(*audit.Event) error { return remove() })
-}
-
-// Prune deletes the records of holds that ended before cutoff, unless their
-// subject is held again.
-func (r *Rules) Prune(ctx context.Context, cutoff time.Time) error {
-	return r.eachHold(ctx, func(doc *table.Document[holdRecord]) error {
-		record := doc.Value
-		if !record.Cleanup.Done || !record.EndedAt.Before(cutoff) {
-			return nil
-		}
-		return r.PruneRecord(ctx, record.Tenant, record.Hash, string(record.ID), func() error {
-			if err := r.holds.Table.Swap(ctx, doc.Key.Partition, doc.Delete()); err != nil {
-				return err
-			}
-			return r.holds.Table.Put(ctx, backend.Row{Key: holdTenantKey(record.ID)})
-		})
-	})
-}
