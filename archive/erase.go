@@ -46,7 +46,10 @@ func (k *Keeper) Obstacles(ctx context.Context, target *keyring.Identity, holdin
 		err := eachLog(target.Tenant, conversations, func(l conversationLog) error {
 			has, err := k.hasComplianceHold(ctx, l)
 			if has {
-				found.Store(true)
+				// Restored data may have records of a conversation that was erased since.
+				if _, err = k.keys.ByHandle(ctx, l.id.Tenant, l.id.Conversation); err == nil {
+					found.Store(true)
+				}
 			}
 			return err
 		})
