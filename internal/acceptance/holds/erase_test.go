@@ -36,11 +36,9 @@ func TestErasedConversationIsUnreadable(t *testing.T) {
 			require.Equal(t, archive.Slot{Status: archive.Erased}, heads[0].Preview)
 			require.Equal(t, "kept", string(heads[1].Preview.Message.Body))
 		}
-		earlier := filepath.Join(t.TempDir(), "data")
+		var earlier string
 		if !w.tiered() {
-			require.NoError(t, w.Close())
-			require.NoError(t, os.CopyFS(earlier, os.DirFS(w.site.DataDir)))
-			w = open(t, w.site)
+			w, earlier = w.copyData()
 		}
 		reader := w.peer()
 		require.Equal(t, []string{"old", "new"}, reader.live("secret"))
@@ -62,6 +60,35 @@ func TestErasedConversationIsUnreadable(t *testing.T) {
 		require.Equal(t, erasure.Final, w.receipt(receipt.ID).State)
 		check(w)
 	})
+}
+
+// copyData copies an embedded store's data directory, between two runs of its node.
+func (w *world) copyData() (reopened *world, dir string) {
+	dir = filepath.Join(w.t.TempDir(), "data")
+	require.NoError(w.t, w.Close())
+	require.NoError(w.t, os.CopyFS(dir, os.DirFS(w.site.DataDir)))
+	return open(w.t, w.site), dir
+}
+
+func TestEarlierDataDropsNoHoldAndRevivesNothing(t *testing.T) {
+	t.Parallel()
+	w := open(t, storetest.Embedded(t))
+	w.send("general", "alice", "held", retention.Ephemeral24h)
+	w.send("erased", "bob", "pinned", retention.ComplianceHold)
+	w, earlier := w.copyData()
+	hold := w.place(user("alice"))
+	w.apply(conversation("erased"), archive.EndComplianceHold)
+	w.erase(conversation("erased"))
+
+	w.site.DataDir = earlier
+	w = w.restart()
+	w.advance(100 * day)
+	require.Equal(t, []string{"held"}, w.held("general"))
+	w.requireErased(conversation("erased"))
+	require.Equal(t, archive.Obstacles{Holds: []retention.HoldID{hold}}, w.erase(acme).DeferredBy)
+	w.release(hold)
+	w.advance(0)
+	w.requireErased(acme)
 }
 
 func TestHoldDefersErasure(t *testing.T) {

@@ -150,7 +150,9 @@ func (w *world) receipt(id erasure.ReceiptID) erasure.Receipt {
 	return receipt
 }
 
-func destroyed(r erasure.Receipt) bool { return r.State == erasure.Destroyed || r.State == erasure.Final }
+func destroyed(r erasure.Receipt) bool {
+	return r.State == erasure.Destroyed || r.State == erasure.Final
+}
 
 func (w *world) requireErased(s subject.Subject) {
 	w.t.Helper()
