@@ -35,6 +35,7 @@ type appends struct {
 	traffic traffic
 	writers []*writer
 	sent    atomic.Int64
+	// initial is how many messages came from elsewhere.
 	initial int
 }
 

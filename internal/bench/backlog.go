@@ -10,15 +10,18 @@ import (
 // letheTable is where Lethe's schema keeps archived messages.
 const letheTable = "records"
 
-// archiveBacklog compares two archivers. A backlog cannot build up while Lethe's
-// runs by itself, so the store has manual maintenance.
-func archiveBacklog(ctx context.Context, t *trial) error {
+// unarchived returns a backlog and two empty stores for it. None can build up
+// while Lethe's archiver runs by itself, so maintenance is manual.
+func (t *trial) unarchived(ctx context.Context) (h history, ours *tieredLog, theirs *plainRedis, err error) {
 	h, manual := t.history(40), deployment{manual: true}
-	ours, err := manual.open(ctx, t, traffic{}, 1)
-	if err != nil {
-		return err
+	if ours, err = manual.open(ctx, t, traffic{}, 1); err == nil {
+		theirs, err = manual.openPlain(t, h.names)
 	}
-	hot, err := manual.openPlain(t, h.names)
+	return h, ours, theirs, err
+}
+
+func archiveBacklog(ctx context.Context, t *trial) error {
+	h, ours, hot, err := t.unarchived(ctx)
 	if err != nil {
 		return err
 	}

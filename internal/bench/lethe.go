@@ -52,7 +52,7 @@ type letheLog struct {
 	nodes         []*lethe.Store
 	conversations []string
 	// route picks the node for an append. Without it, that is the first.
-	route func(writer int, conversation string) int
+	route route
 	// manual says that no archiver runs.
 	manual bool
 }

@@ -15,6 +15,7 @@ import (
 type figures struct {
 	rate     float64 // operations a second
 	p50, p99 time.Duration
+	slowest  time.Duration
 	allocs   float64 // for each operation, in the whole process
 	// catchUp is how long background work went on after the turn.
 	catchUp time.Duration
@@ -81,7 +82,7 @@ func drive(ctx context.Context, workers int, done func(elapsed time.Duration) bo
 	slices.Sort(all)
 	count := float64(len(all))
 	return figures{
-		rate: count / elapsed.Seconds(), p50: all[len(all)/2], p99: all[len(all)*99/100],
+		rate: count / elapsed.Seconds(), p50: all[len(all)/2], p99: all[len(all)*99/100], slowest: all[len(all)-1],
 		allocs: float64(after.Mallocs-before.Mallocs) / count,
 	}, nil
 }

@@ -70,10 +70,50 @@ func (t *trial) newLibrary(ctx context.Context, each int) (l *library, err error
 }
 
 func (l *library) page(ctx context.Context, conversation string, from uint64) ([]archive.Message, error) {
-	page, err := l.store.Messages.History(ctx, archive.Query{
+	return pageOf(ctx, l.store, conversation, from)
+}
+
+func pageOf(ctx context.Context, store *lethe.Store, conversation string, from uint64) ([]archive.Message, error) {
+	page, err := store.Messages.History(ctx, archive.Query{
 		Tenant: tenant, Conversation: conversation, Direction: archive.Newer, From: from, Limit: pageSize,
 	})
 	return page.Messages, err
+}
+
+func (l *library) reopenLethe(ctx context.Context, t *trial) (err error) {
+	if err = l.store.Close(); err == nil {
+		l.store, err = t.openEmbeddedAt(ctx, l.dir, lethe.Config{})
+	}
+	return err
+}
+
+func coldPages(ctx context.Context, t *trial) error {
+	l, err := t.newLibrary(ctx, 2*pageSize)
+	if err != nil {
+		return err
+	}
+	reader := func(name string, page pager, reopen func() error) side {
+		return side{
+			name: name,
+			prepare: func(ctx context.Context) error {
+				if err := reopen(); err != nil {
+					return err
+				}
+				return awaitQuiet(ctx)
+			},
+			turn: func(ctx context.Context, _ time.Duration) (figures, error) {
+				left := seeded(0).Perm(len(l.names))
+				return drive(ctx, 1, func(time.Duration) bool { return len(left) == 0 }, func(int) error {
+					conversation := left[0]
+					left = left[1:]
+					return l.read(ctx, page, conversation, 0)
+				})
+			},
+		}
+	}
+	return t.compare(ctx,
+		reader("lethe", l.page, func() error { return l.reopenLethe(ctx, t) }),
+		reader("sqlite", l.sqlite.page, l.sqlite.reopen))
 }
 
 func randomPages(ctx context.Context, t *trial) error {

@@ -21,6 +21,8 @@ type benchmark struct {
 	target float64
 	about  string
 	run    func(context.Context, *trial) error
+	// isolated runs it in a child process, whose memory is then its own.
+	isolated bool
 }
 
 // suite is what the benchmarks of one run share.
@@ -43,6 +45,9 @@ func (s *suite) run(ctx context.Context, b benchmark) (err error) {
 		t.cleanups = nil
 		debug.FreeOSMemory()
 	}()
+	if b.isolated && !isChild() {
+		return t.runInChild(ctx)
+	}
 	return b.run(ctx, t)
 }
 

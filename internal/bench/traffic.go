@@ -72,20 +72,38 @@ type traffic struct {
 	next func(rng *rand.Rand, n int) archive.Draft
 }
 
-func synthetic(conversations, size int, pick func(*rand.Rand) int) traffic {
-	names := numbered("conversation-", conversations)
+func synthetic(names []string, size int, pick func(*rand.Rand) int) traffic {
 	tr := traffic{conversations: names, next: func(rng *rand.Rand, n int) archive.Draft {
 		i := pick(rng)
 		return draftOf(names[i], i, sendersEach+n, size)
 	}}
-	for n := range sendersEach * conversations {
+	for n := range sendersEach * len(names) {
 		tr.openers = append(tr.openers, inTurn(names, n, 1))
 	}
 	return tr
 }
 
 func uniform(conversations, size int) traffic {
-	return synthetic(conversations, size, func(rng *rand.Rand) int { return rng.IntN(conversations) })
+	return synthetic(numbered("conversation-", conversations), size, evenly(conversations))
+}
+
+func evenly(count int) func(*rand.Rand) int {
+	return func(rng *rand.Rand) int { return rng.IntN(count) }
+}
+
+func sized(size int) func(*trial) (traffic, error) {
+	return func(t *trial) (traffic, error) { return uniform(t.scaled(usualConversations), size), nil }
+}
+
+func skewed(t *trial) (traffic, error) {
+	conversations := t.scaled(usualConversations)
+	// A Zipf is tied to one generator, and writers share none, so they draw from a table.
+	zipf, picks := rand.NewZipf(seeded(0), 1.2, 1, uint64(conversations-1)), make([]int32, 1<<16)
+	for i := range picks {
+		picks[i] = int32(zipf.Uint64())
+	}
+	pick := func(rng *rand.Rand) int { return int(picks[rng.IntN(len(picks))]) }
+	return synthetic(numbered("conversation-", conversations), usualBody, pick), nil
 }
 
 // inTurn returns the nth draft of a history in which conversations take turns.
