@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func policyKey(tenant string, id PolicyID) backend.Key {
 // Set gives scope a policy, and returns it with its ID. From then on it governs
 // new messages on every node.
 func (p *Policies) Set(ctx context.Context, scope Scope, policy Policy, by audit.By) (Policy, error) {
-	if err := errors.Join(scope.validate(), policy.validate(scope)); err != nil {
+	if err := cmp.Or(scope.validate(), policy.validate(scope), by.Validate()); err != nil {
 		return Policy{}, err
 	}
 	policy.ID = PolicyID(random.Token()>>16 | 1)
@@ -50,7 +51,15 @@ func (p *Policies) Set(ctx context.Context, scope Scope, policy Policy, by audit
 
 // Clear removes scope's policy, so that the next less specific one governs.
 func (p *Policies) Clear(ctx context.Context, scope Scope, by audit.By) error {
-	if err := scope.validate(); err != nil {
+	if err := cmp.Or(scope.validate(), by.Validate()); err != nil {
+		return err
+	}
+	// Attaching would make an owner that does not exist, and so has no policy.
+	_, err := p.rules.keys.Existing(ctx, scope.owner)
+	if errors.Is(err, keyring.ErrNotFound) {
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	return p.attach(ctx, scope, Policy{}, by)
@@ -58,9 +67,6 @@ func (p *Policies) Clear(ctx context.Context, scope Scope, by audit.By) error {
 
 func (p *Policies) attach(ctx context.Context, scope Scope, policy Policy, by audit.By) error {
 	r, tenant := p.rules, scope.owner.Tenant()
-	if err := by.Validate(); err != nil {
-		return err
-	}
 	if _, err := r.keys.Token(ctx, scope.owner); err != nil {
 		return err
 	}
