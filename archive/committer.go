@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/lethe/lethe/backend"
 	"github.com/lethe/lethe/keyring"
@@ -17,49 +17,6 @@ const (
 	maxFlightRecords = 512
 	maxFlightBytes   = 4 << 20
 )
-
-// call is one Append or AppendBatch.
-type call struct {
-	items []item
-
-	// The committer's lock guards the rest.
-	waiting int
-	done    chan struct{} // made only by a caller that has to wait
-}
-
-// item is one draft on its way to the hot log.
-type item struct {
-	unsealed
-	conversation *keyring.Identity
-	dedup        backend.DedupKey
-
-	// The committer's lock guards the rest, until the call is done or abandoned.
-	call      *call
-	flying    bool
-	uncertain bool // an earlier try may have been stored
-	resolved  bool
-	seq       uint64
-	duplicate bool
-	err       error
-}
-
-// position is where this node last saw a conversation's head. It is only a
-// guess, which saves a round trip when it is right.
-type position struct{ head, time atomic.Int64 }
-
-// lane is the queue of one conversation. It has one append under way at most.
-type lane struct {
-	conversation *keyring.Identity
-	queue        []*item
-	// flying is how many items at the front of the queue are under way.
-	flying int
-	// promised, if not 0, is the number of records that after and time are for.
-	promised int
-	after    uint64
-	time     backend.Time
-	// detoured is set for the first flight after a detour.
-	detoured bool
-}
 
 // committer gathers concurrent appends so that they share round trips and flushes.
 type committer struct {
@@ -115,11 +72,17 @@ func (cm *committer) submit(ctx context.Context, c *call) {
 func (cm *committer) abandon(c *call, cause error) {
 	cm.mu.Lock()
 	defer cm.mu.Unlock()
+	left := map[*lane]bool{}
 	for i := range c.items {
 		if it := &c.items[i]; !it.resolved {
 			it.uncertain = it.uncertain || it.flying
 			it.fail(cause)
+			left[cm.lanes[it.conversation.Handle]] = true
 		}
+	}
+	// Or callers that time out and retry would grow the queues while storage hangs.
+	for l := range left {
+		l.queue = slices.DeleteFunc(l.queue, func(it *item) bool { return it.resolved && !it.flying })
 	}
 }
 
@@ -192,56 +155,6 @@ func (cm *committer) board(f *flight) {
 	cm.ready = append(cm.ready[:0], cm.ready[taken:]...)
 }
 
-// take moves items from the front of l into f, and returns their size.
-func (l *lane) take(f *flight, used int) (size int) {
-	l.prune()
-	limit := min(len(l.queue), maxFlightRecords-len(f.items))
-	if l.promised != 0 {
-		limit = min(len(l.queue), l.promised)
-	}
-	if limit > 1 {
-		if f.keys == nil {
-			f.keys = map[backend.DedupKey]bool{}
-		}
-		clear(f.keys)
-	}
-	for _, it := range l.queue[:limit] {
-		if l.flying > 0 && l.promised == 0 && used+size >= maxFlightBytes {
-			break
-		}
-		if limit > 1 {
-			if f.keys[it.dedup] {
-				break // a repeat waits for the first one's outcome
-			}
-			f.keys[it.dedup] = true
-		}
-		it.flying = true
-		l.flying++
-		f.items = append(f.items, it)
-		size += len(it.plaintext)
-	}
-	return size
-}
-
-// prune drops resolved items from the front of the queue, as far as a flight reaches.
-func (l *lane) prune() {
-	for {
-		front := min(len(l.queue), maxFlightRecords)
-		kept := front
-		for i := front - 1; i >= 0; i-- {
-			if it := l.queue[i]; !it.resolved {
-				kept--
-				l.queue[kept] = it
-			}
-		}
-		if kept == 0 {
-			return
-		}
-		clear(l.queue[:kept])
-		l.queue = l.queue[kept:]
-	}
-}
-
 // land applies the answer to one lane's append.
 func (cm *committer) land(g *leg) {
 	l, result := g.lane, &g.result
@@ -283,10 +196,17 @@ func (cm *committer) land(g *leg) {
 // detour clears a lane's way in the background, so that other lanes need not wait.
 func (cm *committer) detour(l *lane) {
 	l.promised, l.detoured = 0, true
-	waiting := len(l.queue)
+	for _, it := range l.queue {
+		it.stalled = true
+	}
 	resume := func(err error) {
 		if err != nil {
-			cm.fail(l, waiting, err)
+			// Items that came later, which are behind these, get a try of their own.
+			stalled := slices.IndexFunc(l.queue, func(it *item) bool { return !it.stalled })
+			if stalled < 0 {
+				stalled = len(l.queue)
+			}
+			cm.fail(l, stalled, err)
 		}
 		cm.release(l)
 	}
@@ -321,24 +241,5 @@ func (cm *committer) fail(l *lane, count int, cause error) {
 			failed[it.call] = true
 			it.fail(cause)
 		}
-	}
-}
-
-func (it *item) fail(cause error) {
-	switch {
-	case it.uncertain:
-		it.err = unknown(cause)
-	case errors.Is(cause, backend.ErrOutcomeUnknown):
-		it.err = notStored(cause)
-	default:
-		it.err = cause
-	}
-	it.resolve()
-}
-
-func (it *item) resolve() {
-	it.resolved = true
-	if it.call.waiting--; it.call.waiting == 0 && it.call.done != nil {
-		close(it.call.done)
 	}
 }
