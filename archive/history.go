@@ -228,7 +228,7 @@ func (p *pager) add(e *entry) error {
 	switch {
 	case e.gap != Unused:
 		return nil
-	case e.damage == nil && p.held == nil && e.header.expired(p.now):
+	case e.damage == nil && p.held == nil && e.expired(p.now):
 		return nil
 	case e.damage == nil && p.held != nil && !p.held.covers(e.sender) && e.class != retention.ComplianceHold:
 		return nil

@@ -85,10 +85,7 @@ func (r *Rules) agreeOnDefault(ctx context.Context, wanted time.Duration) error 
 	if err != nil {
 		return err
 	}
-	set := func(c *control) error {
-		c.Default.Lifetime = cmp.Or(wanted, c.Default.Lifetime, defaultRetention)
-		return nil
-	}
+	set := setDefault(wanted)
 	if !stored.Exists() {
 		_, err := r.controls.Update(ctx, stored.Key, set)
 		return err
@@ -101,6 +98,13 @@ func (r *Rules) agreeOnDefault(ctx context.Context, wanted time.Duration) error 
 		Counts: map[string]int64{"lifetime_seconds": int64(wanted / time.Second)},
 	}
 	return r.audit.Do(ctx, event, func(*audit.Event) error { return r.change(ctx, storeRules, set) })
+}
+
+func setDefault(wanted time.Duration) func(*control) error {
+	return func(c *control) error {
+		c.Default.Lifetime = cmp.Or(wanted, c.Default.Lifetime, defaultRetention)
+		return nil
+	}
 }
 
 // Refresh drops cached rules that differ from the stored ones, which happens

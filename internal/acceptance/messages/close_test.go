@@ -73,7 +73,7 @@ func eachCall(store *lethe.Store, values arguments, visit func(name string, err 
 				}
 			}
 			out := method.Call(in)
-			err, _ := out[len(out)-1].Interface().(error)
+			err, _ := reflect.TypeAssert[error](out[len(out)-1])
 			visit(name, err)
 		}
 	}
