@@ -26,6 +26,8 @@ type MasterKeys struct{ k *Keeper }
 // MasterKeyStatus describes a tenant's master key.
 type MasterKeyStatus struct {
 	Custody kms.Custody
+	// KMSKey is the name under which the KMS knows the tenant.
+	KMSKey kms.Name
 	// Oldest and Newest are the versions that exist. They differ during a rotation.
 	Oldest, Newest uint64
 	RotatedAt      time.Time
@@ -45,7 +47,7 @@ func (m *MasterKeys) Status(ctx context.Context, tenant string) (MasterKeyStatus
 		return MasterKeyStatus{}, err
 	}
 	return MasterKeyStatus{
-		Custody: m.k.keys.Custody(), Oldest: status.Oldest, Newest: status.Newest,
+		Custody: m.k.keys.Custody(), KMSKey: status.KMSKey, Oldest: status.Oldest, Newest: status.Newest,
 		RotatedAt: status.Rotated.UTC(), RewrappedAt: status.Rewrapped.UTC(), DestroyedAt: status.Destroyed.UTC(),
 		Overdue: status.Destroyed != 0 && m.k.node.Now() > status.Destroyed.Add(finalWithin),
 	}, nil

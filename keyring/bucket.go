@@ -12,8 +12,6 @@ import (
 
 	"github.com/lethe/lethe/backend"
 	"github.com/lethe/lethe/internal/random"
-	"github.com/lethe/lethe/internal/table"
-	"github.com/lethe/lethe/internal/wire"
 	"github.com/lethe/lethe/node"
 )
 
@@ -135,13 +133,6 @@ func (b *bucket) share(conversation Handle) ([]byte, error) {
 	return hkdf.Expand(sha256.New, b.Secret, "lethe bucket share"+string(conversation[:]), keySize)
 }
 
-func (s *tenantSecrets) bucket(serial uint64) *bucket {
-	if i := slices.IndexFunc(s.Buckets, func(b bucket) bool { return b.Serial == serial }); i >= 0 {
-		return &s.Buckets[i]
-	}
-	return nil
-}
-
 // bucketKey derives a time-bucket key, which needs both the conversation's key
 // and its share of the bucket.
 func (id *Identity) bucketKey(ctx context.Context, version, serial uint64) (cipher.AEAD, error) {
@@ -171,7 +162,11 @@ func (id *Identity) bucketShare(ctx context.Context, serial uint64) (share []byt
 	if err != nil {
 		return nil, err
 	}
-	if b := t.secrets.bucket(serial); b != nil {
+	b, err := k.findBucket(ctx, t, serial)
+	if err != nil {
+		return nil, err
+	}
+	if b != nil {
 		return b.share(id.Handle)
 	}
 	if serial > t.secrets.LastBucket {
@@ -195,77 +190,29 @@ func BucketOf(ciphertext []byte) uint64 {
 	return key.bucket
 }
 
-func (id *Identity) escrowKey(serial uint64) backend.Key {
-	key := rowKey(id.Tenant, rowEscrow, id.Handle)
-	key.Name += wire.Ordered(serial)
-	return key
-}
-
-// Escrow keeps a conversation's share of a bucket past the bucket's destruction.
-// It does nothing if the bucket is gone already.
-func (c *Custodian) Escrow(ctx context.Context, id *Identity, serial uint64) error {
-	return c.withTenant(ctx, id.Subject.Tenant(), false, func(t *tenant) (err error) {
-		if serial > t.secrets.LastBucket {
-			if t, err = c.reload(ctx, t); err != nil {
-				return err
-			}
-		}
-		b := t.secrets.bucket(serial)
-		if b == nil || t.row.Handle != id.Tenant {
-			return nil
-		}
-		r, err := c.readRow(ctx, t, id.escrowKey(serial))
-		if err != nil || r.stored != nil {
-			return err
-		}
-		if r.plain, err = b.share(id.Handle); err != nil {
-			return err
-		}
-		return c.writeRow(ctx, t, &r)
-	})
-}
-
-// Escrowed lists the buckets of which a conversation keeps its share.
-func (c *Custodian) Escrowed(ctx context.Context, id *Identity) (serials []uint64, err error) {
-	key := rowKey(id.Tenant, rowEscrow, id.Handle)
-	err = table.Each(ctx, c.rows, table.Prefix(key.Partition, key.Name), func(row backend.Row) error {
-		serials = append(serials, wire.ParseOrdered(row.Name[len(key.Name):]))
-		return nil
-	})
-	return serials, err
-}
-
-// DestroyEscrow destroys shares that Escrow kept.
-func (c *Custodian) DestroyEscrow(ctx context.Context, id *Identity, serials []uint64) error {
-	if len(serials) == 0 {
-		return nil
-	}
-	// Noted first in case of a crash, and again in case a rotation comes between.
-	if _, err := c.noteDestruction(ctx, id.Subject.Tenant()); err != nil {
-		return err
-	}
-	for _, serial := range serials {
-		err := table.Update(ctx, c.rows, id.escrowKey(serial), func([]byte) ([]byte, error) { return nil, nil })
-		if err != nil {
-			return err
-		}
-	}
-	_, err := c.noteDestruction(ctx, id.Subject.Tenant())
-	return errors.Join(err, c.node.Notify(ctx, node.Notice{Topic: node.TopicTenant, Tenant: id.Subject.Tenant()}))
-}
-
 // DestroyBuckets destroys a tenant's time buckets that ended at or before
 // through, and returns how many there were.
 func (c *Custodian) DestroyBuckets(ctx context.Context, tenantName string, through backend.Time) (count int, err error) {
+	var keyless []backend.Row
 	err = c.withTenant(ctx, tenantName, false, func(t *tenant) error {
 		return c.updateSecrets(ctx, t, func(row *tenantRow, s *tenantSecrets) bool {
 			before := len(s.Buckets)
 			s.Buckets = slices.DeleteFunc(s.Buckets, func(b bucket) bool { return b.End <= through })
-			if count = before - len(s.Buckets); count > 0 {
+			keyless = nil
+			s.Shelves = slices.DeleteFunc(s.Shelves, func(s shelf) bool {
+				if s.LastEnd <= through {
+					keyless = append(keyless, s.row(row.Handle, nil))
+				}
+				return s.LastEnd <= through
+			})
+			if count = before - len(s.Buckets) + shelfSize*len(keyless); count > 0 {
 				row.noteDestruction(c.node.Now())
 			}
 			return count > 0
 		})
 	})
+	if err == nil && len(keyless) > 0 {
+		err = c.rows.Put(ctx, keyless...)
+	}
 	return count, errors.Join(err, c.node.Notify(ctx, node.Notice{Topic: node.TopicTenant, Tenant: tenantName}))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lethe/lethe/backend"
+	"github.com/lethe/lethe/internal/random"
 )
 
 type shortLived struct {
@@ -54,7 +55,7 @@ func TestBucketKeyCannotBeDerivedAgain(t *testing.T) {
 	note := sealUntil(t, identityOf(t, ring, general), expiry)
 	later := sealUntil(t, note.id, expiry.Add(BucketSpan))
 	require.NoError(t, note.openOn(t, unaware))
-	secret := note.id.tenant.Load().secrets.bucket(note.serial).Secret
+	secret := bucketIn(note.id.tenant.Load().secrets.Buckets, note.serial).Secret
 	require.True(t, note.opensFrom(t, secret))
 
 	count, err := ring.DestroyBuckets(ctx, "acme", bucketEnd(expiry))
@@ -99,4 +100,46 @@ func TestEscrowKeepsOneConversationsShare(t *testing.T) {
 	status, err := ring.Tenant(ctx, "acme")
 	require.NoError(t, err)
 	require.NotZero(t, status.Destroyed, "nothing calls for the rotation that makes it final")
+}
+
+func TestBucketsOfALongHoldLeaveTheTenantsRow(t *testing.T) {
+	be, ctx := newBackend(t), t.Context()
+	ring, unaware := openRing(t, be, Config{}), openRing(t, be, Config{})
+	now := ring.node.Now()
+	start := now.Add(-3 * shelfSize * BucketSpan)
+	held, free := sealUntil(t, identityOf(t, ring, general), start), sealUntil(t, identityOf(t, ring, other), start)
+	require.NoError(t, ring.updateSecrets(ctx, held.id.tenant.Load(), func(_ *tenantRow, s *tenantSecrets) bool {
+		for i := time.Duration(len(s.Buckets)); i < 2*shelfSize; i++ {
+			s.LastBucket++
+			s.Buckets = append(s.Buckets, bucket{s.LastBucket, bucketEnd(start.Add(i * BucketSpan)), random.Bytes(keySize)})
+		}
+		return true
+	}))
+	stale, err := ring.tenant(ctx, "acme", false)
+	require.NoError(t, err)
+	for range 2 {
+		require.NoError(t, held.openOn(t, ring))
+		require.NoError(t, ring.shelve(ctx, stale)) // the second loses the race
+	}
+	require.NoError(t, held.openOn(t, ring))
+	held.id.tenant.Load().newest().bucketsUsed.Clear() // make none ahead
+	sealNote(t, ring, general)
+	require.NoError(t, ring.Refresh(ctx))
+	require.NoError(t, rotateMaster(ctx, ring))
+
+	current, err := unaware.tenant(ctx, "acme", false)
+	require.NoError(t, err)
+	require.Len(t, current.secrets.Shelves, 2)
+	require.Empty(t, current.secrets.Buckets)
+	require.Equal(t, bucketEnd(start), current.row.FirstBucketEnd)
+	require.NoError(t, free.openOn(t, ring))
+
+	require.NoError(t, ring.Escrow(ctx, held.id, held.serial))
+	count, err := ring.DestroyBuckets(ctx, "acme", now)
+	require.NoError(t, err)
+	require.Equal(t, 2*shelfSize, count)
+	for _, ring := range []*Custodian{ring, unaware} {
+		require.NoError(t, held.openOn(t, ring))
+		requireOnly(t, free.openOn(t, ring), ErrErased)
+	}
 }

@@ -110,6 +110,12 @@ func (row *tenantRow) known(name string) error {
 
 // PurgeTenant deletes the wrapped rows of a destroyed tenant, and counts them.
 func (c *Custodian) PurgeTenant(ctx context.Context, handle Handle) (int, error) {
+	err := table.Each(ctx, c.rows, backend.Span{Partition: shelfPartition(handle)}, func(row backend.Row) error {
+		return c.rows.Put(ctx, backend.Row{Key: row.Key})
+	})
+	if err != nil {
+		return 0, err
+	}
 	return eachShard(ctx, handle, func(ctx context.Context, partition string) (int, error) {
 		if err := c.raiseGuard(ctx, partition, math.MaxUint64); err != nil {
 			return 0, err

@@ -158,8 +158,12 @@ func (k *Keyring) refresh(ctx context.Context, t *tenant) error {
 	// Whoever destroyed a time bucket may have crashed before it could say so.
 	if end := t.row.FirstBucketEnd; end != 0 && end <= k.node.Now() && k.outdated(ctx, t.name, &t.row) {
 		k.forget(node.Notice{Topic: node.TopicTenant, Tenant: t.name})
+		var err error
+		if t, err = k.sameTenant(ctx, t); err != nil {
+			return err
+		}
 	}
-	return errors.Join(k.confirmTenant(ctx, t, k.config.KMSRecheck/2), k.makeBucketsAhead(ctx, t))
+	return errors.Join(k.confirmTenant(ctx, t, k.config.KMSRecheck/2), k.makeBucketsAhead(ctx, t), k.shelve(ctx, t))
 }
 
 // RefreshInterval is how often Refresh should run.

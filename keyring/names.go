@@ -21,18 +21,24 @@ type name struct {
 // ensureName stores the way back from id's handle. It comes after the identity's
 // own row, so that a crash leaves no id that an erasure could not find.
 func (k *Keyring) ensureName(ctx context.Context, t *tenant, id *Identity) error {
-	r, err := k.readRow(ctx, t, rowKey(t.row.Handle, rowName, id.Handle))
-	switch {
-	case err != nil:
-		return err
-	case r.tombstone():
+	n, err := k.names.Get(ctx, id.Handle, func() (name, error) {
+		r, err := k.readRow(ctx, t, rowKey(t.row.Handle, rowName, id.Handle))
+		if r.tombstone() {
+			return erasedName(t.name), err
+		}
+		if err == nil && r.stored == nil {
+			r.plain = appendSubject(nil, id.Subject)
+			err = k.writeRow(ctx, t, &r)
+		}
+		return name{subject: id.Subject, token: id.Token}, err
+	})
+	if err == nil && n.erased {
 		return fmt.Errorf("%w: %v", ErrErased, id.Subject)
-	case r.stored != nil:
-		return nil
 	}
-	r.plain = appendSubject(nil, id.Subject)
-	return k.writeRow(ctx, t, &r)
+	return err
 }
+
+func erasedName(tenant string) name { return name{subject: subject.Tenant(tenant), erased: true} }
 
 func (k *Keyring) name(ctx context.Context, tenantName string, tenantHandle, handle Handle) (name, error) {
 	return k.names.Get(ctx, handle, func() (n name, err error) {
@@ -56,7 +62,7 @@ func (k *Keyring) name(ctx context.Context, tenantName string, tenantHandle, han
 				}
 				return fmt.Errorf("%w: the data names a subject that the keys do not have", ErrUnknownKey)
 			case r.tombstone():
-				n = name{subject: subject.Tenant(tenantName), erased: true}
+				n = erasedName(tenantName)
 				return nil
 			}
 			fields := wire.NewReader(r.plain)

@@ -11,6 +11,7 @@ import (
 	"github.com/lethe/lethe/backend"
 	"github.com/lethe/lethe/internal/input"
 	"github.com/lethe/lethe/internal/table"
+	"github.com/lethe/lethe/keyring/kms"
 	"github.com/lethe/lethe/node"
 )
 
@@ -21,6 +22,7 @@ const shardWorkers = 4
 type TenantStatus struct {
 	Name   string
 	Handle Handle
+	KMSKey kms.Name
 	Erased bool
 
 	// Oldest and Newest are master key versions. They differ during a rotation.
@@ -37,7 +39,7 @@ type TenantStatus struct {
 
 func (row *tenantRow) status(name string) TenantStatus {
 	status := TenantStatus{
-		Name: name, Handle: row.Handle, Erased: row.Erased, Rotated: row.Rotated, Rewrapped: row.Rewrapped,
+		Name: name, Handle: row.Handle, KMSKey: kmsName(row.Handle), Erased: row.Erased, Rotated: row.Rotated, Rewrapped: row.Rewrapped,
 		Destroyed: cmp.Or(row.Retiring, row.Destroyed), FirstBucketEnd: row.FirstBucketEnd,
 	}
 	if len(row.Masters) > 0 {

@@ -63,7 +63,7 @@ const (
 	scopeEphemeral    scope = 3
 )
 
-// keyID starts every ciphertext. docs/keys.md has the layout.
+// keyID starts every ciphertext. docs/format.md has the layout.
 type keyID struct {
 	scope            scope
 	tenantGeneration uint64

@@ -2,6 +2,7 @@ package keyring
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -44,8 +45,9 @@ type tenantRow struct {
 type tenantSecrets struct {
 	HashKey []byte
 	Buckets []bucket
-	// LastBucket is the highest serial so far. One at or below it that is not in
-	// Buckets has been destroyed.
+	Shelves []shelf `json:",omitempty"`
+	// LastBucket is the highest serial so far. One at or below it that is in neither
+	// of those has been destroyed.
 	LastBucket uint64
 }
 
@@ -120,7 +122,11 @@ func (k *Keyring) readTenantRow(ctx context.Context, name string) (tenantRow, er
 
 // updateTenantRow changes a row by compare-and-swap. An absent row has generation 0.
 func (k *Keyring) updateTenantRow(ctx context.Context, name string, change func(*tenantRow) error) (row tenantRow, err error) {
-	defer k.tenants.Forget(name)
+	defer func() {
+		if mayHaveWritten(err) {
+			k.tenants.Forget(name)
+		}
+	}()
 	err = table.Update(ctx, k.rows, tenantKey(name), func(old []byte) ([]byte, error) {
 		if row, err = decodeTenantRow(old); err != nil {
 			return nil, err
@@ -132,6 +138,11 @@ func (k *Keyring) updateTenantRow(ctx context.Context, name string, change func(
 		return append([]byte{wire.Format}, encoded...), err
 	})
 	return row, err
+}
+
+// mayHaveWritten is false in an outage, which cached keys must outlast.
+func mayHaveWritten(err error) bool {
+	return !errors.Is(err, backend.ErrUnavailable) || errors.Is(err, backend.ErrOutcomeUnknown)
 }
 
 func (row *tenantRow) alive(name string) error {
@@ -182,9 +193,10 @@ func (k *Keyring) storeSecrets(ctx context.Context, name string, row *tenantRow,
 	row.Secrets = m.aead.Seal(nil, nil, plain, secretsAAD(name, row))
 	row.FirstBucketEnd = 0
 	for _, b := range secrets.Buckets {
-		if row.FirstBucketEnd == 0 || b.End < row.FirstBucketEnd {
-			row.FirstBucketEnd = b.End
-		}
+		row.FirstBucketEnd = min(cmp.Or(row.FirstBucketEnd, b.End), b.End)
+	}
+	for _, s := range secrets.Shelves {
+		row.FirstBucketEnd = min(cmp.Or(row.FirstBucketEnd, s.FirstEnd), s.FirstEnd)
 	}
 	return err
 }
