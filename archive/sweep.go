@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/lethe/lethe/backend"
@@ -101,16 +102,27 @@ func (k *Keeper) sweepEntries(ctx context.Context, s *snapshot, stored []backend
 	if !removed && floor == s.floor {
 		return next, nil
 	}
+	return next, k.remove(ctx, s, floor, gaps)
+}
+
+// remove raises a log's floor, and puts gaps in place of what is in them.
+func (k *Keeper) remove(ctx context.Context, s *snapshot, floor uint64, gaps []backend.SeqRange) error {
 	gaps = slices.DeleteFunc(gaps, func(gap backend.SeqRange) bool { return gap.Last <= floor })
 	if err := k.widen(ctx, s, gaps, floor); err != nil {
-		return 0, err
+		return err
 	}
-	change := backend.Edit{Remove: append(s.clean(backend.SeqRange{First: s.floor + 1, Last: floor}), gaps...)}
+	trimmed := s.clean(backend.SeqRange{First: s.floor + 1, Last: floor})
+	change := backend.Edit{Remove: slices.Concat(trimmed, gaps)}
 	for _, gap := range gaps {
 		change.Put = append(change.Put, encodeGap(gap, Expired))
 	}
 	s.floor = floor
-	return next, k.edit(ctx, s, change)
+	err := k.edit(ctx, s, change)
+	if errors.Is(err, backend.ErrFull) && len(trimmed) > 0 && len(gaps) > 0 {
+		// A full server may refuse the gaps, and trimming is what makes room.
+		return errors.Join(err, k.edit(ctx, s, backend.Edit{Remove: trimmed}))
+	}
+	return err
 }
 
 func joinRange(ranges []backend.SeqRange, next backend.SeqRange) []backend.SeqRange {

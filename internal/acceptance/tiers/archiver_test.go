@@ -161,6 +161,7 @@ func TestReviewEndsBesideALostRow(t *testing.T) {
 	r := open(t, storetest.Tiered(t))
 	r.setLifetime(retention.ForTenant(tenant), decades)
 	log := r.fill("general", 2, retention.Default)
+	r.advance(0)
 	r.advance(decades - 2*day)
 	r.deleteRow(log, 1)
 	r.fill("general", 1, retention.Ephemeral24h)

@@ -164,7 +164,7 @@ func (h *history) check() {
 			protected = append(protected, uint64(i+1))
 		}
 	}
-	limit := max(pick(h, []int{1, 2, 50, 333, archive.MaxPage}), len(live)/20)
+	limit := max(pick(h, []int{1, 2, 50, 333, archive.MaxPage}), len(live)/8)
 	for i, r := range h.rigs {
 		for _, direction := range directions {
 			var read []string
@@ -207,7 +207,9 @@ func (h *history) play(steps int) {
 }
 
 func TestRandomHistoriesMatchTheModel(t *testing.T) {
+	t.Parallel()
 	storetest.Each(t, func(t *testing.T, site *storetest.Site) {
+		site.Config.Lease = 50 * time.Millisecond // each hold and policy waits for one
 		rigs := []*rig{open(t, site)}
 		if site.Redis != nil {
 			rigs = append(rigs, open(t, storetest.Embedded(t)))

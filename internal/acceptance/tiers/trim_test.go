@@ -95,3 +95,27 @@ func TestTrimNeverPassesTheArchive(t *testing.T) {
 	send("quiet", 1)
 	requireSamePages(t, single, tiered, "quiet", archive.Older, 0, 2)
 }
+
+func TestFullRedisIsStillArchivedAndTrimmed(t *testing.T) {
+	site := storetest.Tiered(t)
+	r := open(t, site)
+	r.fill("general", 10, retention.Default)
+	r.advance(4 * day)
+	// These are in the same block, and call for a gap when the others are trimmed.
+	log := r.fill("general", 10, retention.Ephemeral24h)
+	client := goredis.NewClient(&goredis.Options{Addr: site.Redis.Addr})
+	defer client.Close()
+	require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+
+	site.Clock.Advance(4 * day)
+	if err := r.Maintain(t.Context()); err != nil {
+		require.ErrorIs(t, err, backend.ErrFull)
+	}
+	require.Zero(t, r.backlog())
+	require.Equal(t, uint64(11), r.hotSeqs(log)[0])
+
+	require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	r.advance(0)
+	require.Equal(t, []uint64{11}, r.hotSeqs(log))
+	r.requireSeqs("general", span(1, 10))
+}

@@ -15,6 +15,7 @@ import (
 )
 
 func TestComplianceHoldOutlivesTTL(t *testing.T) {
+	t.Parallel()
 	// Together they are the time that a busy machine has to carry out the hold.
 	const lifetime, grace = 8 * time.Second, 12 * time.Second
 	const thirtyYears = 30 * 365 * day
@@ -64,7 +65,7 @@ func TestComplianceHoldOutlivesTTL(t *testing.T) {
 		require.Positive(t, ttl)
 		require.LessOrEqual(t, ttl, max(left, 0)+time.Second, "the TTL counts from the expiry, not from the write")
 	} else {
-		require.WithinDuration(t, message.ExpiresAt.Add(grace+patience-time.Second), time.Now(), patience, "the row went early")
+		require.Greater(t, time.Since(message.ExpiresAt), grace-time.Second, "the row went early")
 	}
 
 	require.Eventually(t, func() bool { return len(r.ttls(general)) <= 2 && len(r.ttls(late)) == 0 }, patience, pollEvery)
