@@ -14,6 +14,10 @@ const (
 	editAboveHead
 )
 
+// maxMarker is the longest entry that may stand in for removed ones when the
+// server is full. Otherwise expiry could not make room there.
+const maxMarker = 32
+
 // Edit implements [backend.HotLog].
 func (t *Tier) Edit(ctx context.Context, edit backend.Edit) error {
 	if err := checkEdit(&edit); err != nil {
@@ -56,9 +60,11 @@ func editCall(s shard, edit *backend.Edit) *call {
 	script, args := editScript, make([][]byte, 2, 2+len(edit.Put))
 	highest, largest := uint64(0), 0
 	for _, entry := range edit.Put {
-		script = putScript
 		args = append(args, packEntry(entry.Seq, entry.Data))
 		highest, largest = max(highest, entry.Seq), max(largest, len(entry.Data))
+	}
+	if largest > maxMarker || largest > 0 && len(edit.Remove) == 0 {
+		script = putScript
 	}
 
 	head := packed(nil).id(edit.Expect).id(edit.Version).number(edit.Head).time(edit.Time).number(uint64(edit.Gate)).

@@ -91,6 +91,7 @@ func TestErasureReachesEveryNode(t *testing.T) {
 			}
 			warm.Wait()
 			await(t, "the archiver", func() bool { return writes.Load() > 1 })
+			require.NotEmpty(t, hotLogs(t, site))
 
 			receipt, err := eraser.Deleter.Erase(ctx, target, storetest.By)
 			erased.Store(true)
@@ -116,9 +117,7 @@ func TestErasureReachesEveryNode(t *testing.T) {
 // requireNoRecords looks at the servers themselves.
 func requireNoRecords(t *testing.T, site *storetest.Site) {
 	t.Helper()
-	logs, err := connect(t, site.Redis.Addr).Keys(t.Context(), "lethe:{10}e*").Result()
-	require.NoError(t, err)
-	require.Empty(t, logs, "hot records")
+	require.Empty(t, hotLogs(t, site), "hot records")
 	session := directSession(t)
 	var rows int
 	require.NoError(t, session.Query("SELECT COUNT(*) FROM "+site.Keyspaces.Keyspace+".records").Scan(&rows))

@@ -74,6 +74,13 @@ func connect(t testing.TB, addr string) *goredis.Client {
 	return client
 }
 
+// hotLogs returns the Redis keys that hold records.
+func hotLogs(t *testing.T, site *storetest.Site) []string {
+	keys, err := connect(t, site.Redis.Addr).Keys(t.Context(), "lethe:{10}e*").Result()
+	require.NoError(t, err)
+	return keys
+}
+
 // proxiedHot reaches a site's Redis through a new proxy.
 func proxiedHot(t *testing.T, site *storetest.Site) (*redis.Tier, *testserver.Proxy) {
 	proxy := testserver.NewProxy(t, site.Redis.Addr)

@@ -72,6 +72,31 @@ func TestColdOutageLeavesCachedConversationsWorking(t *testing.T) {
 	require.Equal(t, want, storetest.Bodies(t, site.Open(), room))
 }
 
+func TestFullRedisStillReadsArchivesAndExpires(t *testing.T) {
+	site, ctx := storetest.Tiered(t), t.Context()
+	store, admin := site.Open(), connect(t, site.Redis.Addr)
+	storetest.Fill(t, store, room, 10, func(int) retention.Class { return retention.Ephemeral24h })
+	send(t, store, "stays")
+	require.NoError(t, admin.ConfigSet(ctx, "maxmemory", "1").Err())
+	hotEntries := func() (count int64) {
+		for _, log := range hotLogs(t, site) {
+			count += admin.ZCard(ctx, log).Val()
+		}
+		return count
+	}
+
+	_, err := store.Messages.Append(ctx, draft(room, "refused"))
+	require.ErrorIs(t, err, lethe.ErrFull)
+	require.ErrorIs(t, err, lethe.ErrUnavailable)
+	require.NoError(t, store.Maintain(ctx))
+	require.True(t, archived(t, store))
+	site.Advance(store, 2*retention.Day+time.Hour)
+	require.LessOrEqual(t, hotEntries(), int64(2), "one gap and one message")
+	site.Advance(store, 7*retention.Day)
+	require.Zero(t, hotEntries())
+	require.Equal(t, []string{"stays"}, storetest.Bodies(t, store, room))
+}
+
 func TestWorkOfADeadNodeIsTakenOver(t *testing.T) {
 	// doomed opens a node that loses both tiers when it first touches cold records.
 	doomed := func(t *testing.T, site *storetest.Site) *lethe.Store {
