@@ -18,14 +18,16 @@ func (k *Keeper) review(ctx context.Context, mark backend.Mark) (next []backend.
 	if err != nil {
 		return nil, err
 	}
-	schedule := func(b *bucketRuns, from backend.Time) error {
+	schedule := func(b *bucketRuns, from backend.Time) {
 		if due := b.nextReview(from, k.config.Grace); due != 0 {
 			next = append(next, backend.Mark{Queue: queueReview, Log: mark.Log, Tag: b.bucket, Due: due})
 		}
-		return nil
 	}
 	if mark.Tag == allBuckets {
-		err := k.eachBucket(ctx, mark.Log, everything, false, func(b *bucketRuns) error { return schedule(b, 0) })
+		err := k.eachBucket(ctx, mark.Log, everything, false, func(b *bucketRuns) error {
+			schedule(b, 0)
+			return nil
+		})
 		return next, err
 	}
 	ledger, err := k.readLedger(ctx, mark.Log, mark.Tag)
@@ -51,6 +53,6 @@ func (k *Keeper) review(ctx context.Context, mark backend.Mark) (next []backend.
 	if err != nil {
 		return nil, err
 	}
-	err = schedule(ledger.buckets[0], now+1)
-	return next, err
+	schedule(ledger.buckets[0], now+1)
+	return next, nil
 }
