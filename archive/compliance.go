@@ -108,7 +108,7 @@ func (c *Compliance) DeclareLost(ctx context.Context, tenant, conversation strin
 	}
 	return k.audit.Do(ctx, event, func(*audit.Event) error {
 		declared := false
-		err := k.rewrite(ctx, rewriter{log: logOf(id), seqs: overlap(only(seq), everything), change: func(e *entry) (backend.Entry, error) {
+		err := k.rewrite(ctx, rewriter{log: logOf(id), seqs: overlap(only(seq), everything), repairs: true, change: func(e *entry) (backend.Entry, error) {
 			if declared = e.gap == DeclaredLost; e.gap != Unused {
 				return backend.Entry{}, nil
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lethe/lethe/backend"
@@ -76,16 +77,25 @@ func (k *Keeper) Reconsider(ctx context.Context, held *keyring.Identity, ended b
 		saved = time.Now()
 		return save()
 	}
-	for pass := int(progress.Cursor[0]); pass <= last; pass++ {
+	// Damage in one conversation holds the cursor back, but not the work on the others.
+	var damage atomic.Pointer[error]
+	from := progress.Cursor[1:]
+	for pass := int(progress.Cursor[0]); pass <= last; pass, from = pass+1, nil {
 		horizon := min(k.node.Now().Add(horizons[pass]), backend.MaxSeq)
-		err := k.eachInScope(ctx, held, progress.Cursor[1:], func(conversations []keyring.Handle) error {
-			err := eachLog(held.Tenant, conversations, func(l conversationLog) error {
+		err := k.eachInScope(ctx, held, from, func(conversations []keyring.Handle) error {
+			err := eachLog(held.Tenant, conversations, func(l conversationLog) (err error) {
 				if ended {
-					return k.letGo(ctx, l, count)
+					err = k.letGo(ctx, l, count)
+				} else {
+					err = k.align(ctx, l, everything, horizon, count)
 				}
-				return k.align(ctx, l, everything, horizon, count)
+				if found := err; errors.Is(found, ErrLost) {
+					damage.Store(&found)
+					return nil
+				}
+				return err
 			})
-			if err != nil {
+			if err != nil || damage.Load() != nil {
 				return err
 			}
 			if pass == last {
@@ -97,7 +107,12 @@ func (k *Keeper) Reconsider(ctx context.Context, held *keyring.Identity, ended b
 		if err != nil {
 			return err
 		}
-		progress.Cursor = []byte{byte(pass + 1)}
+		if damage.Load() == nil {
+			progress.Cursor = []byte{byte(pass + 1)}
+		}
+	}
+	if err := damage.Load(); err != nil {
+		return *err
 	}
 	return nil
 }

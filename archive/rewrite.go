@@ -22,6 +22,8 @@ type rewriter struct {
 	change func(*entry) (backend.Entry, error)
 	// stored is called after each batch is durable in the tier that it ends up in.
 	stored func(count int) error
+	// repairs lets the changes wait in the hot tier, behind other damage.
+	repairs bool
 }
 
 func (k *Keeper) rewrite(ctx context.Context, w rewriter) error {
@@ -39,7 +41,7 @@ func (k *Keeper) rewrite(ctx context.Context, w rewriter) error {
 					return err
 				}
 			}
-			return k.awaitArchived(ctx, w.log, s.rewrites)
+			return k.awaitArchived(ctx, &w, s.era)
 		})
 		if err == nil && w.stored != nil {
 			err = w.stored(len(changed))
@@ -94,19 +96,24 @@ func (k *Keeper) putRewrites(ctx context.Context, s *snapshot, entries []backend
 	return k.edit(ctx, s, change)
 }
 
-// awaitArchived archives a log up to a rewrite. It fails with backend.ErrConflict
-// if the hot tier lost the rewrite first.
-func (k *Keeper) awaitArchived(ctx context.Context, l conversationLog, rewrite uint64) error {
+// awaitArchived archives a log's rewrites. It fails with backend.ErrConflict if the
+// hot tier may have lost them first.
+func (k *Keeper) awaitArchived(ctx context.Context, w *rewriter, era uint64) error {
 	if k.cold == nil {
 		return nil
 	}
-	// Rewrites go first, so a lost record further on does not hold them up.
-	if err := k.archive(ctx, l); err != nil && !errors.Is(err, ErrLost) {
+	stuck := k.archive(ctx, w.log)
+	if stuck != nil && !errors.Is(stuck, ErrLost) {
+		return stuck
+	}
+	switch s, err := k.state(ctx, w.log); {
+	case err != nil:
 		return err
-	}
-	s, err := k.state(ctx, l)
-	if err == nil && s.rewrites < rewrite {
+	case s.era != era:
 		return backend.ErrConflict
+	case len(s.dirty) > 0 && !w.repairs:
+		return stuck
 	}
-	return err
+	// Rewrites go first, so a lost record further on does not hold them up.
+	return nil
 }

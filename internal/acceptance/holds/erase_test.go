@@ -169,7 +169,7 @@ func TestErasureResumesAfterFailingAtAnyCall(t *testing.T) {
 	for _, kind := range []subject.Kind{subject.KindConversation, subject.KindTenant} {
 		for _, crash := range []bool{false, true} {
 			t.Run(fmt.Sprint(kind, " crash ", crash), func(t *testing.T) {
-				each(t, func(t *testing.T, w *world) {
+				each(t, func(_ *testing.T, w *world) {
 					for n := int64(1); failErasureAt(w, kind, n, crash); n++ {
 						if w.tiered() {
 							n += 10 + n/2

@@ -103,8 +103,8 @@ func TestHoldAndErasureRace(t *testing.T) {
 			history = append(history, porcupine.Operation{Input: what, Call: began, Output: won, Return: clock.Add(1)})
 			return won
 		}
-		erase := func(w *world) bool {
-			return record(erasing, func() bool { return w.erase(s).State != erasure.Deferred })
+		erase := func(w *world) {
+			record(erasing, func() bool { return w.erase(s).State != erasure.Deferred })
 		}
 		var hold retention.Hold
 		var held bool

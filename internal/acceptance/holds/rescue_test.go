@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	goredis "github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -210,4 +212,54 @@ func TestRescueGoesInOrderResumesAndRaisesAnAlarm(t *testing.T) {
 	require.EqualValues(t, conversations, hold.Rescue.Conversations)
 	w.advance(100 * day)
 	require.Equal(t, archive.Report{Conversations: conversations, Held: 2 * conversations}, w.patrol())
+}
+
+func TestRescueOutlastsAWipeOfTheHotTier(t *testing.T) {
+	t.Parallel()
+	w := open(t, storetest.Tiered(t))
+	client := goredis.NewClient(&goredis.Options{Addr: w.site.Redis.Addr})
+	t.Cleanup(func() { require.NoError(t, client.Close()) })
+	for wipeAt := range int64(5) {
+		name := fmt.Sprint(wipeAt)
+		storetest.Fill(t, w.Store, name, 3, nil)
+		w.advance(8 * day)
+		hold := w.place(conversation(name))
+		var calls atomic.Int64
+		w.intercept(func(c call) error {
+			if (c.op == "read" || c.op == "edit") && calls.Add(1) == wipeAt+2 {
+				return client.FlushAll(w.ctx).Err()
+			}
+			return nil
+		})
+		w.advance(0)
+		w.heal()
+		require.Greater(t, calls.Load(), wipeAt+2)
+		require.True(t, w.hold(hold).Rescue.Done)
+		w.advance(100 * day)
+		require.Len(t, w.held(name), 3)
+	}
+}
+
+func TestDamageInOneConversationStopsNoOthersRescue(t *testing.T) {
+	t.Parallel()
+	w := open(t, storetest.Tiered(t))
+	damaged := w.send("damaged", "alice", "soon", retention.Ephemeral24h)
+	w.send("whole", "alice", "late", retention.Default)
+	w.advance(day - time.Minute)
+	hold := w.place(acme)
+	w.intercept(func(c call) error {
+		if c.op == "write" && c.rows[0].ID == damaged.ID {
+			return &archive.RecordError{Seq: 1, Err: archive.ErrSeqConflict}
+		}
+		return nil
+	})
+	require.ErrorIs(t, w.Maintain(w.ctx), archive.ErrLost)
+	require.False(t, w.hold(hold).Rescue.Done)
+	require.EqualValues(t, 1, w.hold(hold).Rescue.Messages)
+
+	w.heal()
+	w.advance(0)
+	require.True(t, w.hold(hold).Rescue.Done)
+	w.advance(100 * day)
+	require.EqualValues(t, 2, w.patrol().Held)
 }
