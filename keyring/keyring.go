@@ -14,6 +14,7 @@ import (
 	"crypto/cipher"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"time"
 
@@ -132,6 +133,7 @@ func Open(ctx context.Context, n *node.Node, config Config) (*Custodian, error) 
 		k.creating[i] = semaphore.NewWeighted(1)
 	}
 	k.tenants.Dropped = func(t *tenant) { t.stale.Store(true) }
+	k.identities.Hash = hashSubject
 	k.identities.Home = func(id *Identity) *cache.Entry[subject.Subject, *Identity] { return &id.entry }
 	n.Listen(k.forget)
 
@@ -143,6 +145,11 @@ func Open(ctx context.Context, n *node.Node, config Config) (*Custodian, error) 
 		return nil, err
 	}
 	return &Custodian{k}, nil
+}
+
+func hashSubject(seed maphash.Seed, s subject.Subject) uint64 {
+	const odd = 0x9e3779b97f4a7c15 // keeps a tenant and an id that are equal from cancelling
+	return (maphash.String(seed, s.Tenant())+uint64(s.Kind()))*odd + maphash.String(seed, s.ID())
 }
 
 // storeSubject owns the key for Lethe's own records. No real tenant has its name.

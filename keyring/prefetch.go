@@ -30,6 +30,9 @@ func footprintOf(aead cipher.AEAD) footprint {
 // reads a byte of each and drops the result.
 func (f footprint) prefetch() {
 	var sink byte
+	for ; len(f) >= 4*cacheLine; f = f[4*cacheLine:] {
+		sink |= f[0] | f[cacheLine] | f[2*cacheLine] | f[3*cacheLine]
+	}
 	for i := 0; i < len(f); i += cacheLine {
 		sink |= f[i]
 	}

@@ -55,50 +55,6 @@ const (
 	domainLethe domain = 2
 )
 
-type scope byte
-
-const (
-	scopeTenant       scope = 1
-	scopeConversation scope = 2
-	scopeEphemeral    scope = 3
-)
-
-// keyID starts every ciphertext. docs/format.md has the layout.
-type keyID struct {
-	scope            scope
-	tenantGeneration uint64
-	generation       uint64
-	version          uint64
-	bucket           uint64 // only in scopeEphemeral
-}
-
-func (key *keyID) appendTo(dst []byte) []byte {
-	dst = wire.AppendUints(append(dst, wire.Format, byte(key.scope)), key.tenantGeneration, key.generation, key.version)
-	if key.scope == scopeEphemeral {
-		dst = binary.AppendUvarint(dst, key.bucket)
-	}
-	return dst
-}
-
-// parse reads the key id that a ciphertext starts with, and returns its length.
-func (key *keyID) parse(ciphertext []byte) (int, error) {
-	r := wire.Open(ciphertext)
-	key.scope = scope(r.Byte())
-	key.tenantGeneration, key.generation, key.version = r.Uint(), r.Uint(), r.Uint()
-	valid := key.tenantGeneration != 0 && key.generation != 0 && key.version != 0
-	if key.scope == scopeEphemeral {
-		key.bucket = r.Uint()
-		valid = valid && key.bucket != 0
-	}
-	if r.Err() != nil {
-		return 0, fmt.Errorf("%w: %w", ErrTampered, r.Err())
-	}
-	if !valid || len(r.Rest()) < aeadOverhead {
-		return 0, ErrTampered
-	}
-	return len(ciphertext) - len(r.Rest()), nil
-}
-
 // aadBuffers keeps sealing free of allocation: a buffer that goes to a
 // cipher.AEAD cannot stay on the stack.
 var aadBuffers = sync.Pool{New: func() any { return new([512]byte) }}
@@ -260,7 +216,10 @@ func (k *Keyring) owner(ctx context.Context, b *Binding, create bool) (*Identity
 	if err := b.validate(); err != nil {
 		return nil, err
 	}
-	return k.external(ctx, b.Owner, create)
+	if b.Owner.Tenant() == storeSubject.Tenant() {
+		return nil, b.Owner.Validate()
+	}
+	return k.identity(ctx, b.Owner, create)
 }
 
 // Seal is Keyring.Seal for Lethe's own records, ignoring b.Owner. A bucket other

@@ -42,6 +42,8 @@ type Cache[K comparable, V any] struct {
 	// Dropped, if set before use, is told of each value that leaves the cache or
 	// was loaded too late to enter it.
 	Dropped func(V)
+	// Hash, if set before use, replaces a slower hash that suits any key.
+	Hash func(maphash.Seed, K) uint64
 	// Home, if set before use, returns an Entry within a value, which saves a hit
 	// one trip to memory. Such a value may be stored only once.
 	Home func(V) *Entry[K, V]
@@ -63,7 +65,12 @@ func New[K comparable, V any](capacity int) *Cache[K, V] {
 }
 
 func (c *Cache[K, V]) locate(key K) (*set[K, V], uint8) {
-	hash := maphash.Comparable(c.seed, key)
+	var hash uint64
+	if c.Hash != nil {
+		hash = c.Hash(c.seed, key)
+	} else {
+		hash = maphash.Comparable(c.seed, key)
+	}
 	return &c.sets[(hash>>32)*uint64(len(c.sets))>>32], uint8(hash)
 }
 
