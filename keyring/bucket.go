@@ -61,7 +61,7 @@ func (id *Identity) Bucket(ctx context.Context, now, expiry backend.Time) (uint6
 		return 0, err
 	}
 	// Rounding bounds the map, and keeps this from writing to it each time.
-	lifetime, minute := expiry.Sub(now).Truncate(BucketSpan), now/backend.Time(0).Add(time.Minute)
+	lifetime, minute := expiry.Sub(now).Truncate(BucketSpan), now-now%backend.Time(0).Add(time.Minute)
 	if last, _ := t.newest().bucketsUsed.Load(lifetime); last != minute {
 		t.newest().bucketsUsed.Store(lifetime, minute)
 	}
@@ -97,8 +97,8 @@ func (k *Keyring) updateSecrets(ctx context.Context, t *tenant, change func(*ten
 // makeBuckets makes the bucket for expiry and those just after it.
 func (k *Keyring) makeBuckets(ctx context.Context, t *tenant, expiry backend.Time) error {
 	return k.updateSecrets(ctx, t, func(_ *tenantRow, s *tenantSecrets) (changed bool) {
-		for i := range time.Duration(1 + bucketsAhead) {
-			if end := bucketEnd(expiry.Add(i * BucketSpan)); s.serialFor(end) == 0 {
+		for i := range 1 + bucketsAhead {
+			if end := bucketEnd(expiry.Add(time.Duration(i) * BucketSpan)); s.serialFor(end) == 0 {
 				s.LastBucket++
 				s.Buckets = append(s.Buckets, bucket{s.LastBucket, end, random.Bytes(keySize)})
 				changed = true
@@ -114,7 +114,7 @@ func (k *Keyring) makeBucketsAhead(ctx context.Context, t *tenant) (err error) {
 	for lifetime, minute := range used.Range {
 		expiry := now.Add(lifetime.(time.Duration))
 		switch {
-		case now.Sub(0)-time.Duration(minute.(backend.Time))*time.Minute > 2*BucketSpan:
+		case now.Sub(minute.(backend.Time)) > 2*BucketSpan:
 			used.Delete(lifetime)
 		case t.secrets.serialFor(bucketEnd(expiry.Add(bucketsAhead*BucketSpan))) == 0:
 			if err = k.makeBuckets(ctx, t, expiry); err == nil {

@@ -109,9 +109,9 @@ func TestBucketsOfALongHoldLeaveTheTenantsRow(t *testing.T) {
 	start := now.Add(-3 * shelfSize * BucketSpan)
 	held, free := sealUntil(t, identityOf(t, ring, general), start), sealUntil(t, identityOf(t, ring, other), start)
 	require.NoError(t, ring.updateSecrets(ctx, held.id.tenant.Load(), func(_ *tenantRow, s *tenantSecrets) bool {
-		for i := time.Duration(len(s.Buckets)); i < 2*shelfSize; i++ {
+		for i := len(s.Buckets); i < 2*shelfSize; i++ {
 			s.LastBucket++
-			s.Buckets = append(s.Buckets, bucket{s.LastBucket, bucketEnd(start.Add(i * BucketSpan)), random.Bytes(keySize)})
+			s.Buckets = append(s.Buckets, bucket{s.LastBucket, bucketEnd(start.Add(time.Duration(i) * BucketSpan)), random.Bytes(keySize)})
 		}
 		return true
 	}))

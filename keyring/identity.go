@@ -60,14 +60,13 @@ type Attributes [attributeCount][]byte
 // Identity is a subject as it was stored at one moment. It does not change.
 type Identity struct {
 	// What sealing reads comes first, to share cache lines.
-	entry     cache.Entry[subject.Subject, *Identity]
-	footprint footprint // of newest
-	tenant    atomic.Pointer[tenant]
-	ring      *Keyring
-	unstored  atomic.Uint64 // sampled seals that this node has yet to store
-	newest    cipher.AEAD
-	keys      []byte // every version, oldest first; empty for a user, and once destroyed
-	Handle    Handle
+	entry    cache.Entry[subject.Subject, *Identity]
+	tenant   atomic.Pointer[tenant]
+	ring     *Keyring
+	unstored atomic.Uint64 // sampled seals that this node has yet to store
+	newest   cipher.AEAD
+	keys     []byte // every version, oldest first; empty for a user, and once destroyed
+	Handle   Handle
 	// Tenant is the handle of the subject's tenant.
 	Tenant     Handle
 	Generation uint64
@@ -154,7 +153,6 @@ func (k *Keyring) decodeIdentity(t *tenant, r *row) (id *Identity, err error) {
 	}
 	if err = fields.Err(); err == nil && len(id.keys) >= keySize {
 		id.newest, err = newAEAD(id.keys[len(id.keys)-keySize:])
-		id.footprint = footprintOf(id.newest)
 	}
 	if err != nil {
 		return nil, err
@@ -167,10 +165,8 @@ func (k *Keyring) identity(ctx context.Context, s subject.Subject, create bool) 
 	if err := k.node.Check(ctx); err != nil {
 		return nil, err
 	}
-	if id, ok := k.identities.Peek(s); ok {
-		if id.footprint.prefetch(); id.tenant.Load().usable() {
-			return id, nil
-		}
+	if id, ok := k.identities.Peek(s); ok && id.tenant.Load().usable() {
+		return id, nil
 	}
 	return k.loadIdentity(ctx, s, create, Attributes{})
 }

@@ -135,6 +135,7 @@ func Open(ctx context.Context, n *node.Node, config Config) (*Custodian, error) 
 	k.tenants.Dropped = func(t *tenant) { t.stale.Store(true) }
 	k.identities.Hash = hashSubject
 	k.identities.Home = func(id *Identity) *cache.Entry[subject.Subject, *Identity] { return &id.entry }
+	k.identities.Prefetch(func(id *Identity) *cache.Span { return footprintOf(id.newest) })
 	n.Listen(k.forget)
 
 	_, err := k.identity(ctx, storeSubject, true)

@@ -48,8 +48,10 @@ type Cache[K comparable, V any] struct {
 	// one trip to memory. Such a value may be stored only once.
 	Home func(V) *Entry[K, V]
 
-	seed maphash.Seed
-	sets []set[K, V]
+	seed  maphash.Seed
+	sets  []set[K, V]
+	span  func(V) *Span
+	hints []hints // one for each set, or none
 
 	mu    sync.Mutex
 	loads map[K]*load[V]
@@ -64,22 +66,29 @@ func New[K comparable, V any](capacity int) *Cache[K, V] {
 	}
 }
 
-func (c *Cache[K, V]) locate(key K) (*set[K, V], uint8) {
+func (c *Cache[K, V]) locate(key K) (index int, tag uint8) {
 	var hash uint64
 	if c.Hash != nil {
 		hash = c.Hash(c.seed, key)
 	} else {
 		hash = maphash.Comparable(c.seed, key)
 	}
-	return &c.sets[(hash>>32)*uint64(len(c.sets))>>32], uint8(hash)
+	return int((hash >> 32) * uint64(len(c.sets)) >> 32), uint8(hash)
 }
 
 // Peek returns a cached value.
 func (c *Cache[K, V]) Peek(key K) (value V, ok bool) {
-	set, tag := c.locate(key)
+	index, tag := c.locate(key)
+	set := &c.sets[index]
 	tags := set.tags.Load()
+	if c.hints != nil {
+		c.hints[index][ways].Load() // arrives together with the tags
+	}
 	for i := range ways {
 		if uint8(tags>>(8*i)) == tag {
+			if c.hints != nil {
+				c.hints[index][i].Load().fetch()
+			}
 			if e := set.slots[i].Load(); e != nil && e.key == key {
 				return e.value, true
 			}
@@ -157,7 +166,8 @@ func (c *Cache[K, V]) Put(key K, value V) {
 }
 
 func (c *Cache[K, V]) store(key K, value V) {
-	set, tag := c.locate(key)
+	index, tag := c.locate(key)
+	set := &c.sets[index]
 	way := rand.IntN(ways)
 	for i := range ways {
 		e := set.slots[i].Load()
@@ -175,12 +185,19 @@ func (c *Cache[K, V]) store(key K, value V) {
 		e = new(Entry[K, V])
 	}
 	*e = Entry[K, V]{key, value}
-	c.replace(&set.slots[way], e)
+	c.replace(index, way, e)
 	set.tags.Store(set.tags.Load()&^(0xff<<(8*way)) | uint64(tag)<<(8*way))
 }
 
-func (c *Cache[K, V]) replace(slot *atomic.Pointer[Entry[K, V]], e *Entry[K, V]) {
-	if old := slot.Swap(e); old != nil && c.Dropped != nil {
+func (c *Cache[K, V]) replace(index, way int, e *Entry[K, V]) {
+	if c.hints != nil {
+		var span *Span
+		if e != nil {
+			span = c.span(e.value)
+		}
+		c.hints[index][way].Store(span)
+	}
+	if old := c.sets[index].slots[way].Swap(e); old != nil && c.Dropped != nil {
 		c.Dropped(old.value)
 	}
 }
@@ -190,10 +207,10 @@ func (c *Cache[K, V]) Forget(key K) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.loads, key)
-	set, _ := c.locate(key)
+	index, _ := c.locate(key)
 	for i := range ways {
-		if e := set.slots[i].Load(); e != nil && e.key == key {
-			c.replace(&set.slots[i], nil)
+		if e := c.sets[index].slots[i].Load(); e != nil && e.key == key {
+			c.replace(index, i, nil)
 		}
 	}
 }
@@ -203,9 +220,9 @@ func (c *Cache[K, V]) ForgetIf(match func(K, V) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clear(c.loads)
-	c.visit(func(slot *atomic.Pointer[Entry[K, V]], e *Entry[K, V]) {
+	c.visit(func(index, way int, e *Entry[K, V]) {
 		if match(e.key, e.value) {
-			c.replace(slot, nil)
+			c.replace(index, way, nil)
 		}
 	})
 }
@@ -213,16 +230,15 @@ func (c *Cache[K, V]) ForgetIf(match func(K, V) bool) {
 // Values returns what is cached now.
 func (c *Cache[K, V]) Values() []V {
 	var values []V
-	c.visit(func(_ *atomic.Pointer[Entry[K, V]], e *Entry[K, V]) { values = append(values, e.value) })
+	c.visit(func(_, _ int, e *Entry[K, V]) { values = append(values, e.value) })
 	return values
 }
 
-func (c *Cache[K, V]) visit(visit func(*atomic.Pointer[Entry[K, V]], *Entry[K, V])) {
+func (c *Cache[K, V]) visit(visit func(index, way int, e *Entry[K, V])) {
 	for s := range c.sets {
 		for i := range ways {
-			slot := &c.sets[s].slots[i]
-			if e := slot.Load(); e != nil {
-				visit(slot, e)
+			if e := c.sets[s].slots[i].Load(); e != nil {
+				visit(s, i, e)
 			}
 		}
 	}

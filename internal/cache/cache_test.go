@@ -93,3 +93,13 @@ func TestPanickingLoaderLeavesNothingBehind(t *testing.T) {
 	require.Equal(t, 1, get(t, c, func() int { return 1 }))
 	require.Equal(t, []int{1}, c.Values())
 }
+
+func TestForgottenValueIsNotKeptAliveByItsHint(t *testing.T) {
+	c := New[int, *Span](7)
+	c.Prefetch(func(s *Span) *Span { return s })
+	c.Put(0, new(Span))
+	value, _ := c.Peek(0)
+	require.Same(t, value, c.hints[0][ways-1].Load())
+	c.Forget(0)
+	require.Nil(t, c.hints[0][ways-1].Load())
+}
