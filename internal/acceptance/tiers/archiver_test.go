@@ -15,6 +15,7 @@ import (
 	"github.com/lethe/lethe/backend"
 	"github.com/lethe/lethe/internal/storetest"
 	"github.com/lethe/lethe/retention"
+	"github.com/lethe/lethe/subject"
 )
 
 func TestBacklogShowsTheLag(t *testing.T) {
@@ -178,4 +179,34 @@ func TestReviewEndsBesideALostRow(t *testing.T) {
 	})
 	r.advance(2*day + time.Hour)
 	r.requireSeqs("general", nil)
+}
+
+// The archiver takes this rewrite in two steps, and Redis loses it between them.
+func TestRewriteThatRedisLosesIsMadeAgain(t *testing.T) {
+	site := storetest.Tiered(t)
+	r := open(t, site)
+	r.fill("general", 5, retention.Default)
+	r.advance(0)
+	r.fill("general", 5, retention.Default)
+	r.setLifetime(retention.ForTenant(tenant), retention.Forever)
+	snapshot, err := site.Redis.Snapshot()
+	require.NoError(t, err)
+
+	var writes atomic.Int64
+	r.onWrite(func(backend.LogID) error {
+		if writes.Add(1) != 2 {
+			return nil
+		}
+		assert.NoError(t, site.Redis.Rollback(snapshot))
+		return backend.ErrConflict
+	})
+	// Only a run that reports success has promised anything.
+	plan, err := r.Compliance.Preview(t.Context(), subject.Tenant(tenant), archive.ApplyPolicies)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		_, err := r.Compliance.Apply(t.Context(), plan, by)
+		return err == nil
+	}, patience, pollEvery)
+	r.advance(40 * day)
+	r.requireSeqs("general", span(1, 10))
 }

@@ -146,8 +146,7 @@ func TestConflictingSeqIsRefused(t *testing.T) {
 
 	// In one batch: Redis has both.
 	log := r.fill("one batch", 5, retention.Default)
-	client := goredis.NewClient(&goredis.Options{Addr: site.Redis.Addr})
-	defer client.Close()
+	client := r.redis()
 	keys, err := client.Keys(ctx, "*").Result()
 	require.NoError(t, err)
 	suffix := "e" + string(log.Tenant[:]) + string(log.Conversation[:])

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gocql/gocql"
+	goredis "github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lethe/lethe"
@@ -132,6 +133,12 @@ func (r *rig) editHot(log backend.LogID, edit backend.Edit) {
 	state := r.readHot(log).State
 	edit.Log, edit.Expect, edit.Version, edit.Notes = log, state.Version, random.Token(), state.Notes
 	require.NoError(r.t, r.be.Hot.Edit(r.t.Context(), edit))
+}
+
+func (r *rig) redis() *goredis.Client {
+	client := goredis.NewClient(&goredis.Options{Addr: r.site.Redis.Addr})
+	r.t.Cleanup(func() { _ = client.Close() })
+	return client
 }
 
 // ledgerBytes is the size of a conversation's ledger.

@@ -103,8 +103,7 @@ func TestFullRedisIsStillArchivedAndTrimmed(t *testing.T) {
 	r.advance(4 * day)
 	// These are in the same block, and call for a gap when the others are trimmed.
 	log := r.fill("general", 10, retention.Ephemeral24h)
-	client := goredis.NewClient(&goredis.Options{Addr: site.Redis.Addr})
-	defer client.Close()
+	client := r.redis()
 	require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
 
 	site.Clock.Advance(4 * day)
