@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lethe/lethe/audit"
 	"github.com/lethe/lethe/node"
 )
 
@@ -66,7 +65,7 @@ func (p parts) prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if keep := p.audit.CaseRetention(); keep != audit.Forever {
+	if keep := p.audit.CaseRetention(); keep != 0 {
 		cutoff := now.UTC().Add(-keep)
 		err = errors.Join(p.rules.Prune(ctx, cutoff), p.erasure.Prune(ctx, cutoff), p.messages.PruneRuns(ctx, cutoff))
 	}

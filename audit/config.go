@@ -10,9 +10,6 @@ import (
 	"github.com/lethe/lethe/internal/input"
 )
 
-// Forever is the retention of entries that are never pruned.
-const Forever time.Duration = math.MaxInt64
-
 const (
 	defaultRetention     = 365 * 24 * time.Hour
 	defaultCaseRetention = 1095 * 24 * time.Hour
@@ -27,11 +24,11 @@ type Config struct {
 	// It is fixed when the log is created. The default is a random name.
 	Origin string
 
-	// Retention is how long entries are kept. The default is 365 days.
-	Retention time.Duration
+	// Retention is how long entries are kept: 365 days if nil. 0 keeps them.
+	Retention *time.Duration
 	// CaseRetention replaces Retention for entries about erasures, holds and
-	// retention runs. The default is 1,095 days.
-	CaseRetention time.Duration
+	// retention runs. It is 1,095 days if nil.
+	CaseRetention *time.Duration
 
 	// Bucket, if set, receives every checkpoint and the leaves under it.
 	Bucket backend.Objects
@@ -46,8 +43,8 @@ func (c Config) withDefaults() Config {
 	if c.Now == nil {
 		c.Now = time.Now
 	}
-	c.Retention = cmp.Or(c.Retention, defaultRetention)
-	c.CaseRetention = cmp.Or(c.CaseRetention, defaultCaseRetention)
+	c.Retention = new(*cmp.Or(c.Retention, new(defaultRetention)))
+	c.CaseRetention = new(*cmp.Or(c.CaseRetention, new(defaultCaseRetention)))
 	c.LockFor = cmp.Or(c.LockFor, defaultCaseRetention)
 	return c
 }
@@ -57,9 +54,9 @@ func (c Config) validate() error {
 	switch {
 	case strings.ContainsFunc(c.Origin, unfitForNote):
 		return input.Invalid("audit origin", "must be printable ASCII without spaces or '+'")
-	case c.Retention < 0 || c.CaseRetention < 0:
+	case *c.Retention < 0 || *c.CaseRetention < 0:
 		return input.Invalid("audit retention", "is negative")
-	case c.LockFor < 0 || c.LockFor == Forever:
+	case c.LockFor < 0 || c.LockFor == math.MaxInt64:
 		return input.Invalid("audit lock period", "must be positive and finite")
 	case c.Timestamps != nil && c.Bucket == nil:
 		return input.Invalid("timestamp authority", "needs a bucket to keep its timestamps")
@@ -68,4 +65,5 @@ func (c Config) validate() error {
 }
 
 // CaseRetention is how long closed cases are kept, here and in Lethe's other records.
-func (k *Keeper) CaseRetention() time.Duration { return k.config.CaseRetention }
+// 0 keeps them.
+func (k *Keeper) CaseRetention() time.Duration { return *k.config.CaseRetention }

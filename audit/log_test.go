@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
@@ -186,7 +187,7 @@ func TestBadInputRecordsNothing(t *testing.T) {
 	require.Zero(t, must(k.Size(ctx))(t))
 
 	for _, config := range []Config{
-		{Origin: "a b"}, {Origin: "another"}, {Retention: -1}, {LockFor: Forever}, {Timestamps: &TimestampAuthority{}},
+		{Origin: "a b"}, {Origin: "another"}, {Retention: new(-time.Hour)}, {LockFor: math.MaxInt64}, {Timestamps: &TimestampAuthority{}},
 	} {
 		_, err := Open(ctx, be, newSealer(t), config)
 		require.ErrorIs(t, err, input.ErrInvalid, "%+v", config)

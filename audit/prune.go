@@ -72,14 +72,14 @@ func (p *pruning) run(ctx context.Context) (err error) {
 
 // cutoff returns the time of the latest entry of a class that may go.
 func (p *pruning) cutoff(c class) (cutoff time.Time, finite bool) {
-	retention := Forever
+	var retention time.Duration
 	switch c {
 	case ordinaryClass:
-		retention = p.config.Retention
+		retention = *p.config.Retention
 	case caseClass:
-		retention = p.config.CaseRetention
+		retention = *p.config.CaseRetention
 	}
-	return p.now.Add(-retention), retention != Forever
+	return p.now.Add(-retention), retention != 0
 }
 
 func (p *pruning) pruneBatch(ctx context.Context, indexes []int64) error {

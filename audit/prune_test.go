@@ -78,8 +78,8 @@ func TestPruneSparesWhatIsHeld(t *testing.T) {
 	require.Equal(t, []int64{0, 2}, indexesOf(readAll(t, k, Query{Subject: alice})))
 	require.Equal(t, []int64{2}, indexesOf(readAll(t, k, Query{Subject: bob})))
 
-	for _, raised := range []time.Duration{Forever, 401 * day} {
-		require.Zero(t, must(open(t, be, Config{Now: now.Now, Retention: raised}).Prune(ctx, nothingHeld))(t))
+	for _, raised := range []time.Duration{0, 401 * day} {
+		require.Zero(t, must(open(t, be, Config{Now: now.Now, Retention: &raised}).Prune(ctx, nothingHeld))(t))
 	}
 	require.Equal(t, 2, must(k.Prune(ctx, nothingHeld))(t))
 	must(k.Verify(ctx))(t)
