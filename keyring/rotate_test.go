@@ -1,7 +1,6 @@
 package keyring
 
 import (
-	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -84,9 +83,8 @@ func TestKeyThatCannotRotateStopsSealing(t *testing.T) {
 	broken.Store(false)
 	require.Eventually(t, func() bool {
 		sealed, err = ring.Seal(t.Context(), nil, nil, notes(general))
-		return !errors.Is(err, backend.ErrUnavailable)
+		return err == nil && versionOf(t, sealed) == 2
 	}, time.Minute, time.Millisecond)
-	require.EqualValues(t, 2, versionOf(t, sealed))
 }
 
 func TestVersionsAreBounded(t *testing.T) {
