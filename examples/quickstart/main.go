@@ -58,11 +58,11 @@ func run(ctx context.Context, dir string, out io.Writer) (err error) {
 		if err != nil {
 			return err
 		}
-		report := title + "\n"
+		report := []byte(title + "\n")
 		for _, m := range page.Messages {
-			report += fmt.Sprintf("  %d %s: %s\n", m.Seq, m.Sender, m.Body)
+			report = fmt.Appendf(report, "  %d %s: %s\n", m.Seq, m.Sender, m.Body)
 		}
-		_, err = io.WriteString(out, report)
+		_, err = out.Write(report)
 		return err
 	}
 	if err := show("Today:"); err != nil {
