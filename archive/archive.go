@@ -36,8 +36,8 @@ const (
 	defaultHotWindow = 7 * retention.Day
 	defaultGrace     = retention.Day
 
-	cachedConversations = 1 << 16
-	cachedPairs         = 1 << 18
+	cachedConversations = 1 << 15
+	cachedPairs         = 1 << 16
 )
 
 // Config configures a message store. The zero value is right for most programs.

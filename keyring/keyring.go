@@ -46,7 +46,7 @@ var (
 )
 
 const (
-	defaultCacheSize  = 1 << 16
+	defaultCacheSize  = 25_000
 	defaultKMSRecheck = 5 * time.Minute
 	maxRotateAfter    = 1 << 28
 )
@@ -62,7 +62,7 @@ type Config struct {
 	KMSRecheck time.Duration
 
 	// CacheSize is how many conversations and users a node keeps unwrapped, at
-	// about 1.3 KiB for a conversation. The default is 65,536.
+	// about 1.3 KiB for a conversation. The default is 25,000.
 	CacheSize int
 
 	// RotateAfter is about how many seals a key makes, on all nodes together,

@@ -20,7 +20,7 @@ import (
 
 const (
 	defaultRetention = 30 * 24 * time.Hour
-	cachedTenants    = 1 << 14
+	cachedTenants    = 1 << 13
 )
 
 // Config configures retention.

@@ -12,16 +12,20 @@ const letheTable = "records"
 
 // unarchived returns a backlog and two empty stores for it. None can build up
 // while Lethe's archiver runs by itself, so maintenance is manual.
-func (t *trial) unarchived(ctx context.Context) (h history, ours *tieredLog, theirs *plainRedis, err error) {
-	h, manual := t.history(40), deployment{manual: true}
+func (t *trial) unarchived(ctx context.Context, each int) (h history, ours *tieredLog, theirs *plainRedis, err error) {
+	h, manual := t.history(each), deployment{manual: true}
 	if ours, err = manual.open(ctx, t, traffic{}, 1); err == nil {
 		theirs, err = manual.openPlain(t, h.names)
 	}
 	return h, ours, theirs, err
 }
 
-func archiveBacklog(ctx context.Context, t *trial) error {
-	h, ours, hot, err := t.unarchived(ctx)
+func archiveBacklog(each int) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error { return t.archiveBacklog(ctx, each) }
+}
+
+func (t *trial) archiveBacklog(ctx context.Context, each int) error {
+	h, ours, hot, err := t.unarchived(ctx, each)
 	if err != nil {
 		return err
 	}

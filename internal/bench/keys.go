@@ -72,9 +72,10 @@ so that each read unwraps a key. The operating system's cache stays warm.`},
 	{keys: []string{"bytes_vs_sqlite"}, run: bytesOnDisk, about: `Bytes on disk for each of 200,000 messages, with keys and client ids, once both
 stores have been reopened and closed.`},
 
-	{keys: []string{"archive_vs_plain"}, target: 2, run: archiveBacklog, about: `Messages a second from Redis to Cassandra, for backlogs of 40 in each of 1,000
+	{keys: []string{"archive_vs_plain"}, target: 2, run: archiveBacklog(40), about: `Messages a second from Redis to Cassandra, for backlogs of 40 in each of 1,000
 conversations. Lethe runs Store.Maintain; the peer has 64 goroutines and one
 prepared INSERT a message. The rows are counted afterwards.`},
+	{keys: []string{"archive200_vs_plain"}, run: archiveBacklog(200), about: `The same with 200 in each conversation.`},
 	{keys: []string{"redis64_vs_plain"}, target: 2.3, run: single.duel(usualWriters).run, about: `Appends from 64 writers on Redis with appendfsync always. The peer pipelines SET
 NX with INCR, encrypts with Tink, and writes record, head and outbox in a MULTI.
 Lethe also archives to Cassandra on the same machine; the peer does not.`},

@@ -58,7 +58,7 @@ func sizeOf(dir string) (size int64, err error) {
 }
 
 func bytesInRedis(ctx context.Context, t *trial) error {
-	h, ours, theirs, err := t.unarchived(ctx)
+	h, ours, theirs, err := t.unarchived(ctx, 40)
 	if err != nil {
 		return err
 	}

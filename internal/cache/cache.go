@@ -37,7 +37,9 @@ type load[V any] struct {
 	abandoned bool // the loader's context ended, which says nothing to others
 }
 
-// Cache maps keys to values, evicting at random within a full set.
+// Cache maps keys to values. It has slots for more than twice its capacity, so
+// that a set is rarely full and a working set that fits stays whole. Past its
+// capacity it evicts in the order of the slots, which is random.
 type Cache[K comparable, V any] struct {
 	// Dropped, if set before use, is told of each value that leaves the cache or
 	// was loaded too late to enter it.
@@ -55,13 +57,16 @@ type Cache[K comparable, V any] struct {
 
 	mu    sync.Mutex
 	loads map[K]*load[V]
+	room  int // the capacity less the entries
+	hand  int // the slot that was last evicted from
 }
 
-// New returns a cache of about capacity entries.
+// New returns a cache of up to capacity entries, and of a few if that is less.
 func New[K comparable, V any](capacity int) *Cache[K, V] {
 	return &Cache[K, V]{
 		seed:  maphash.MakeSeed(),
-		sets:  make([]set[K, V], max(1, capacity/ways)),
+		sets:  make([]set[K, V], max(1, capacity/3)),
+		room:  max(capacity, ways),
 		loads: map[K]*load[V]{},
 	}
 }
@@ -187,6 +192,11 @@ func (c *Cache[K, V]) store(key K, value V) {
 	*e = Entry[K, V]{key, value}
 	c.replace(index, way, e)
 	set.tags.Store(set.tags.Load()&^(0xff<<(8*way)) | uint64(tag)<<(8*way))
+	for c.room < 0 {
+		if c.hand = (c.hand + 1) % (len(c.sets) * ways); c.hand != index*ways+way {
+			c.replace(c.hand/ways, c.hand%ways, nil)
+		}
+	}
 }
 
 func (c *Cache[K, V]) replace(index, way int, e *Entry[K, V]) {
@@ -197,8 +207,13 @@ func (c *Cache[K, V]) replace(index, way int, e *Entry[K, V]) {
 		}
 		c.hints[index][way].Store(span)
 	}
-	if old := c.sets[index].slots[way].Swap(e); old != nil && c.Dropped != nil {
-		c.Dropped(old.value)
+	if e != nil {
+		c.room--
+	}
+	if old := c.sets[index].slots[way].Swap(e); old != nil {
+		if c.room++; c.Dropped != nil {
+			c.Dropped(old.value)
+		}
 	}
 }
 

@@ -99,7 +99,22 @@ func TestForgottenValueIsNotKeptAliveByItsHint(t *testing.T) {
 	c.Prefetch(func(s *Span) *Span { return s })
 	c.Put(0, new(Span))
 	value, _ := c.Peek(0)
-	require.Same(t, value, c.hints[0][ways-1].Load())
+	index, _ := c.locate(0)
+	require.True(t, value == c.hints[index][ways-1].Load())
 	c.Forget(0)
-	require.Nil(t, c.hints[0][ways-1].Load())
+	require.Nil(t, c.hints[index][ways-1].Load())
+}
+
+func TestWorkingSetThatFitsStaysAndNoMoreThanTheCapacity(t *testing.T) {
+	c := New[int, int](1000)
+	for i := range 400 {
+		c.Put(i, i)
+	}
+	require.GreaterOrEqual(t, len(c.Values()), 395, "a full set is rare")
+	for i := range 10_000 {
+		c.Put(i, i)
+		_, ok := c.Peek(i)
+		require.True(t, ok)
+	}
+	require.Len(t, c.Values(), 1000)
 }
