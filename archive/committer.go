@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxFlights lets one group of appends be sealed while another is flushed.
 	maxFlights       = 2
+	maxYields        = 8
 	maxFlightRecords = 512
 	maxFlightBytes   = 4 << 20
 )
@@ -86,9 +86,18 @@ func (cm *committer) abandon(c *call, cause error) {
 	}
 }
 
+// flightLimit lets one group of appends be sealed while a server works on another.
+// An embedded log works in this process, where a second flight only splits the flush.
+func (cm *committer) flightLimit() int {
+	if cm.k.node.Backend.Board == nil {
+		return 1
+	}
+	return maxFlights
+}
+
 // launch starts a flight in the background if there is work and room for one.
 func (cm *committer) launch() {
-	if len(cm.ready) == 0 || cm.flights == maxFlights {
+	if len(cm.ready) == 0 || cm.flights == cm.flightLimit() {
 		return
 	}
 	cm.flights++
@@ -104,9 +113,14 @@ func (cm *committer) launch() {
 
 func (cm *committer) work(ctx context.Context) {
 	for {
-		// Let the writers that the last flight woke queue their next messages.
-		runtime.Gosched()
 		cm.mu.Lock()
+		// Let the writers that the last flight woke queue their next messages.
+		for seen, yields := -1, 0; seen != len(cm.ready) && yields < maxYields; yields++ {
+			seen = len(cm.ready)
+			cm.mu.Unlock()
+			runtime.Gosched()
+			cm.mu.Lock()
+		}
 		if len(cm.ready) == 0 {
 			cm.flights--
 			cm.mu.Unlock()
